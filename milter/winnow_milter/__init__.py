@@ -1,0 +1,1 @@
+"""The programs around winnow_core: milter daemon, IMAP watcher and command line."""

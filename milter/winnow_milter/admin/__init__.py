@@ -1,0 +1,1 @@
+"""Installing and checking a site."""

@@ -1,0 +1,1 @@
+"""Evidence about the sender, from DNS."""

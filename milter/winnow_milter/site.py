@@ -1,0 +1,50 @@
+"""One installation: where its settings and state are, and the filter that they describe."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from winnow_milter.settings import Settings
+
+if TYPE_CHECKING:
+    from winnow_core import Filter
+
+SYSTEM_CONFIG = Path("/etc/winnow/winnow.yaml")
+SYSTEM_STATE = Path("/var/lib/winnow")
+
+
+class Site:
+    """The command line wins over the settings file, and that over the defaults."""
+
+    def __init__(self, config: Path | None = None, state: Path | None = None) -> None:
+        self.config = config or (SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None)
+        self._state = state
+
+    def reloaded(self) -> "Site":
+        """The same site, with its settings file to be read again."""
+        return Site(self.config, self._state)
+
+    @cached_property
+    def settings(self) -> Settings:
+        if self.config is None:
+            return Settings()
+        from winnow_milter.settings.loading import load
+
+        return load(self.config)
+
+    @cached_property
+    def state(self) -> Path:
+        if chosen := self._state or self.settings.state:
+            return chosen
+        if os.geteuid() == 0 or SYSTEM_STATE.exists():
+            return SYSTEM_STATE
+        return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "winnow"
+
+    def filter(self) -> "Filter":
+        from winnow_core import Filter
+
+        settings = self.settings
+        return Filter(
+            self.state, journal=settings.journal, algorithm=settings.algorithm, thresholds=settings.thresholds
+        )

@@ -1,0 +1,1 @@
+"""Replay labelled mail on a throw-away model, and measure the result."""

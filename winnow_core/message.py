@@ -1,0 +1,38 @@
+"""A message as its reader sees it: decoded, clipped, and free of attachments.
+
+This is also what the journal stores, so a field may be added but never changed or dropped.
+"""
+
+import re
+
+import msgspec
+import xxhash
+
+from winnow_core.stamp import Stamp
+
+
+class Message(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Mail, or with text alone an SMS. Every field holds valid Unicode, with LF for line ends."""
+
+    headers: str = ""  # a line each, in order, unfolded and decoded: "lower-case-name: value\n"
+    text: str = ""
+    hidden: str = ""  # text that is in the message but that no mail client shows
+    links: tuple[tuple[str, str], ...] = ()  # target and the text that stands for it; images have no text
+    attachments: tuple[tuple[str, str], ...] = ()  # file name and content type
+    markup: str = ""  # words for how it is built: part types, charsets, encodings, tags, damage
+    stamp: Stamp | None = None
+
+    def header(self, name: str) -> str:
+        """The value of the first header with this lower-case name, or nothing."""
+        return f"\n{self.headers}".partition(f"\n{name}: ")[2].partition("\n")[0]
+
+    def key(self) -> str:
+        """A digest that is the same for every copy of this message, however it was delivered or stored."""
+        named = [self.header(name) for name in ("message-id", "date", "from", "subject")]
+        content = msgspec.msgpack.encode((named, self.links, self.attachments))
+        # mbox files quote "From " and disagree on the blank lines that end a message.
+        text = _QUOTED_FROM.sub("From ", self.text).strip()
+        return xxhash.xxh3_128_hexdigest(content + text.encode())
+
+
+_QUOTED_FROM = re.compile(r">>{0,9}From ")

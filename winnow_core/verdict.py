@@ -1,0 +1,41 @@
+"""Scores, on SpamAssassin's scale, and the verdicts that they lead to."""
+
+from typing import Literal
+
+import msgspec
+
+Verdict = Literal["ham", "unsure", "spam", "reject"]
+
+SPAM_SCORE = 5.0
+
+
+class Thresholds(msgspec.Struct, frozen=True):
+    unsure: float = 2.0
+    spam: float = SPAM_SCORE
+    reject: float | None = None
+
+    def verdict(self, score: float) -> Verdict:
+        if self.reject is not None and score >= self.reject:
+            return "reject"
+        if score >= self.spam:
+            return "spam"
+        return "unsure" if score >= self.unsure else "ham"
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """One part of a score."""
+
+    view: str
+    text: str  # comes from the message: escape it wherever it is shown
+    points: float  # above zero for spam
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    verdict: Verdict
+    score: float
+    reason: str = ""  # set where a rule, and not the weights alone, decided
+    evidence: tuple[Evidence, ...] = ()  # strongest first
+
+    @property
+    def is_spam(self) -> bool:
+        return self.verdict in ("spam", "reject")
