@@ -1,0 +1,56 @@
+# What scripts/start and scripts/test share. Sourced from the top of the checkout.
+
+fail() {
+    echo "$0: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+can_be_root() {
+    [ "$(id -u)" = 0 ] || { command -v sudo >/dev/null && { sudo -n true 2>/dev/null || sudo -v; }; }
+}
+
+update_package_lists() {
+    [ -n "${lists_updated:-}" ] || as_root apt-get -qq update
+    lists_updated=yes
+}
+
+# Prints those of the Debian packages named that are not installed.
+missing() {
+    for package in "$@"; do
+        dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || echo "$package"
+    done
+}
+
+# Installs what is missing. It gives up rather than remove a package.
+install_packages() {
+    command -v apt-get >/dev/null || fail "this script is for Debian and Ubuntu; elsewhere see docs/install.md"
+    local wanted
+    mapfile -t wanted < <(missing "$@")
+    [ ${#wanted[@]} != 0 ] || return 0
+    can_be_root || fail "as root, run: apt-get install ${wanted[*]}"
+    echo "Installing ${wanted[*]}"
+    update_package_lists
+    # NEEDRESTART_SUSPEND: Ubuntu would otherwise restart running services, the mail server among them.
+    as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 apt-get -qq -o DPkg::Lock::Timeout=300 \
+        install --no-install-recommends --no-remove "${wanted[@]}" >/dev/null
+}
+
+# Makes .venv hold this checkout, with the extras given, at the locked versions.
+install_winnow() {
+    local extras=$1 python=${PYTHON:-python3} wanted
+    install_packages gcc libc6-dev libmilter-dev python3-dev python3-venv
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "Python 3.11 or later is needed; name one with PYTHON=python3.11"
+    [ -x .venv/bin/pip ] || "$python" -m venv .venv
+    wanted=$({ pwd; cat setup.cfg constraints.txt; } | sha256sum)
+    [ "$(cat ".venv/installed$extras" 2>/dev/null)" != "$wanted" ] || return 0
+    echo "Installing Winnow Milter into .venv"
+    # pymilter 1.0.5 does not compile as C23, which is the default since GCC 15.
+    CFLAGS="${CFLAGS:--O2} -std=gnu17" .venv/bin/pip install --quiet --disable-pip-version-check \
+        --constraint constraints.txt --editable ".$extras"
+    echo "$wanted" >".venv/installed$extras"
+}
