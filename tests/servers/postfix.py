@@ -76,6 +76,8 @@ class Postfix(MailServer):
         self.socket = self.queue / "winnow/milter.sock"
         for folder in (self.etc, self.socket.parent, self.queue / "pid"):
             folder.mkdir(parents=True)
+        shutil.chown(self.socket.parent, group=GROUP)
+        self.socket.parent.chmod(0o2750)
         for folder in (self.folder / "data", *(self.queue / name for name in QUEUES.split())):
             folder.mkdir()
             shutil.chown(folder, USER)

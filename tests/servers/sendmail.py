@@ -56,9 +56,11 @@ class Sendmail(MailServer):
     def command(self):
         cf = self.folder / "sendmail.cf"
         cf.write_text(run("m4", f"-D_CF_DIR_={self.macros}/", self.mc))
-        # Sendmail sleeps for a minute if the host's name has no dot, and looks up any name but one in
-        # the hosts file. So it gets a name and a hosts file of its own.
+        # Sendmail sleeps for a minute if the host's name has no dot, and asks the C library to look that
+        # name up. So it gets a name of its own, and a C library that does not ask the DNS.
         (self.folder / "hosts").write_text("127.0.0.1 mx.example.org localhost\n")
-        script = 'hostname mx.example.org && mount --bind "$0" /etc/hosts && exec "$@"'
+        (self.folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+        mounts = 'mount --bind "$0/hosts" /etc/hosts && mount --bind "$0/nsswitch.conf" /etc/nsswitch.conf'
+        script = f'hostname mx.example.org && {mounts} && exec "$@"'
         sendmail = [program("usr/libexec/sendmail/sendmail"), "-C", cf, "-bD"]
-        return ["unshare", "--uts", "--mount", "sh", "-c", script, self.folder / "hosts", *sendmail]
+        return ["unshare", "--uts", "--mount", "sh", "-c", script, self.folder, *sendmail]

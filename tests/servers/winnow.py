@@ -45,7 +45,7 @@ class Winnow:
         return [json.loads(line) for line in self(*arguments, "--json", **options).stdout.splitlines()]
 
     def serve(self, *arguments, behind=None, workers=1):
-        """The milter, at `.socket`: where the mail server `behind` looks for it, or in a folder of its own."""
+        """The milter, at `.socket`: where the mail server `behind` looks for it, or in its own folder."""
         return Milter(self, behind, "--workers", workers, *arguments)
 
     def watch(self, *arguments):
