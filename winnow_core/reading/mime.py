@@ -11,7 +11,9 @@ from winnow_core.stamp import Stamp
 
 def parse(raw: bytes) -> Message:
     mail = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
-    headers = "".join(f"{name.lower()}: {' '.join(str(value).split())[:400]}\n" for name, value in mail.items())
+    headers = "".join(
+        f"{name.lower()}: {' '.join(str(value).split())[:400]}\n" for name, value in mail.items()
+    )
     texts, links, attachments, markup = [], [], [], []
     for part in mail.walk():
         kind, payload = part.get_content_type(), part.get_payload(decode=True)
@@ -21,7 +23,9 @@ def parse(raw: bytes) -> Message:
         if not kind.startswith(("text/", "multipart/")):
             attachments.append((part.get_filename() or "", kind))
             continue
-        text = webencodings.decode(payload, webencodings.lookup(part.get_content_charset() or "") or "utf-8")[0]
+        text = webencodings.decode(payload, webencodings.lookup(part.get_content_charset() or "") or "utf-8")[
+            0
+        ]
         links += [(url, "") for url in re.findall(r"https?://[^\s<>\"']+", text)]
         texts.append(re.sub(r"<[^<>]*>", " ", text) if kind == "text/html" else text)
     stamp = Stamp.from_header(str(mail["x-winnow-stamp"])) if "x-winnow-stamp" in mail else None

@@ -1,0 +1,115 @@
+"""A map on every core that keeps the order, streams, and holds only a few batches in memory."""
+
+import os
+import pickle
+import signal
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from winnow_core.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORTH_A_PROCESS = 300  # items
+_BATCH_ITEMS = 256
+_BATCH_BYTES = 1 << 20
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, errors included. Workers are forked: items and results must pickle, the function need not."""
+    rest = iter(items)
+    cores = len(os.sched_getaffinity(0))
+    # The first items also fill the caches that the workers inherit.
+    yield from map(function, islice(rest, _WORTH_A_PROCESS if cores > 1 else None))
+    for first in rest:
+        yield from _in_workers(function, chain([first], rest), cores)
+
+
+def _in_workers(function: Callable[[T], R], items: Iterator[T], cores: int) -> Iterator[R]:
+    import multiprocessing
+
+    context = multiprocessing.get_context("fork")
+    workers = []
+    pipes: list[Connection] = []
+    busy: deque[Connection] = deque()
+    failure = None
+    try:
+        while not failure:
+            batch, failure = _next_batch(items)
+            if not batch:
+                break
+            if len(pipes) < cores:
+                pipe, far_end = context.Pipe()
+                pipes.append(pipe)
+                workers.append(context.Process(target=_work, args=(function, far_end, pipes), daemon=True))
+                workers[-1].start()
+                far_end.close()
+                done = None
+            else:
+                pipe = busy.popleft()
+                done = _receive(pipe)
+            # A worker has one batch at a time, so neither side can block the other's writing.
+            with suppress(ConnectionError):
+                pipe.send(batch)
+            busy.append(pipe)
+            if done:
+                yield from _results(*done)
+        for pipe in busy:
+            yield from _results(*_receive(pipe))
+        if failure:
+            raise failure
+    finally:
+        for pipe in pipes:
+            pipe.close()
+        for worker in workers:
+            worker.join()
+
+
+def _next_batch(items: Iterator[Any]) -> tuple[list[bytes], Exception | None]:
+    batch, size = [], 0
+    try:
+        for item in islice(items, _BATCH_ITEMS):
+            batch.append(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+            size += len(batch[-1])
+            if size >= _BATCH_BYTES:
+                break
+    except Exception as error:
+        return batch, error
+    return batch, None
+
+
+def _receive(pipe: "Connection") -> tuple[list[Any], Exception | None]:
+    try:
+        results, failure = pipe.recv()
+    except (EOFError, ConnectionError):
+        raise UnavailableError("a worker process died; is the machine short of memory?") from None
+    return results, failure
+
+
+def _results(results: list[R], failure: Exception | None) -> Iterator[R]:
+    yield from results
+    if failure:
+        raise failure
+
+
+def _work(function: Callable[[Any], Any], pipe: "Connection", inherited: list["Connection"]) -> None:
+    """Ends when its pipe closes, and so also when the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for other in inherited:
+        other.close()
+    with suppress(EOFError, ConnectionError):
+        while batch := pipe.recv():
+            results, failure = [], None
+            try:
+                for item in batch:
+                    results.append(function(pickle.loads(item)))
+            except Exception as error:
+                failure = error
+            pipe.send((results, failure))
