@@ -1,0 +1,39 @@
+"""`winnow serve`: the milter."""
+
+import click
+
+from winnow_milter.settings.milter import Address, parse_address
+from winnow_milter.site import Site
+
+
+@click.command()
+@click.option(
+    "--socket",
+    "address",
+    type=parse_address,
+    metavar="unix:PATH|inet:HOST:PORT",
+    help="Where to listen. Default: milter.socket, or where the mail server's snippet looks.",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 1024),
+    help="Processes that score. Default: milter.workers, or one for each core.",
+)
+@click.pass_obj
+def serve(site: Site, address: Address | None, workers: int | None) -> None:
+    """Score mail for Postfix or Sendmail.
+
+    Runs in the foreground and logs to standard error. SIGHUP reloads the settings; SIGTERM stops it once
+    the messages in progress are done.
+    """
+    from winnow_milter.daemon import listener, log, supervisor
+    from winnow_milter.daemon.plan import Plan
+
+    supervisor.hold_signals()
+    log.start()
+    plan = Plan(site, workers)
+    settings = plan.settings
+    address = address or (
+        parse_address(settings.socket) if settings.socket else listener.default_address(site.state)
+    )
+    supervisor.Supervisor(plan, listener.Listener(address, settings.socket_group), workers).run()

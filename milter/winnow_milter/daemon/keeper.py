@@ -1,0 +1,71 @@
+"""The one process that uses the journal: it keeps the model level with it, and notes what users send.
+
+Being apart from the workers, a slow database or a long rebuild takes no time from mail.
+"""
+
+import socket
+import time
+from collections import deque
+from contextlib import suppress
+
+import msgspec
+
+from winnow_core import Filter
+from winnow_milter.daemon.child import Child
+from winnow_milter.daemon.log import Trouble
+from winnow_milter.daemon.plan import Channels, Plan
+
+SYNC_SECONDS = 0.5
+
+_NAP_SECONDS = 0.1
+_MOST_UNNOTED = 100_000
+_DATAGRAM_BYTES = 1 << 16
+
+
+class Keeper:
+    def __init__(self, plan: Plan, channels: Channels, child: Child) -> None:
+        self._plan, self._channels, self._child = plan, channels, child
+        self._filter: Filter | None = None
+        self._sent: deque[tuple[str, str]] = deque(maxlen=_MOST_UNNOTED)
+        self._exporting = False
+        self._journal = Trouble("new lessons do not reach the model", "the model follows the journal again")
+        self._metrics = Trouble("no metrics are served", "metrics are served again")
+
+    def run(self) -> None:
+        sync_at = 0.0
+        while True:
+            leaving = self._child.leave_by or self._child.is_orphan()
+            self._receive()
+            if not leaving and time.monotonic() >= sync_at:
+                with self._metrics:
+                    self._export()
+            if self._sent if leaving else time.monotonic() >= sync_at:
+                with self._journal:
+                    self._sync()
+                sync_at = time.monotonic() + SYNC_SECONDS
+            if leaving:
+                return
+            time.sleep(_NAP_SECONDS)
+
+    def _receive(self) -> None:
+        with suppress(BlockingIOError):
+            while True:
+                batch = self._channels.from_workers.recv(_DATAGRAM_BYTES, socket.MSG_DONTWAIT)
+                self._sent += msgspec.msgpack.decode(batch, type=list[tuple[str, str]])
+
+    def _sync(self) -> None:
+        self._filter = self._filter or self._plan.site.filter()
+        try:
+            if self._sent:
+                self._filter.note_sent(self._sent)
+                self._sent.clear()
+        finally:  # a journal that cannot be written can still be followed
+            self._filter.sync()
+
+    def _export(self) -> None:
+        port = self._plan.settings.metrics_port
+        if port and not self._exporting:
+            from winnow_milter.daemon import metrics
+
+            metrics.serve(port, self._plan.site, self._channels.totals)
+            self._exporting = True

@@ -1,0 +1,37 @@
+"""Everything that one reading of the settings decides, made ready before the processes are forked."""
+
+import os
+import socket
+
+from winnow_core.learners import learner_class
+from winnow_core.reading.mime import parse
+from winnow_milter.daemon.recipients import Recipients
+from winnow_milter.site import Site
+
+PROBE = b"""\
+Subject: Is the filter working?
+Content-Type: text/html
+
+<p>Each worker scores this message, to prove that it can.</p>
+"""
+
+
+class Plan:
+    """Raises InputError if the settings, or the files that they name, are wrong."""
+
+    def __init__(self, site: Site, workers: int | None) -> None:
+        self.site = site
+        self.settings = site.settings.milter
+        self.workers = workers or self.settings.workers or len(os.sched_getaffinity(0))
+        self.recipients = Recipients(self.settings)
+        # What this imports and compiles is then in memory once, and not once for each worker.
+        learner_class(site.settings.algorithm).extract(parse(PROBE))
+
+
+class Channels:
+    """What the processes share for as long as the supervisor lives."""
+
+    def __init__(self) -> None:
+        self.totals = os.memfd_create("totals")  # counts for the metrics
+        self.to_keeper, self.from_workers = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.to_keeper.setblocking(False)

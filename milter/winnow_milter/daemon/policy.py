@@ -1,0 +1,127 @@
+"""What becomes of a message once it has all arrived. A fault of ours never keeps it from being delivered."""
+
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from winnow_core import Filter
+from winnow_core.errors import UnavailableError, WinnowError
+from winnow_core.message import Message
+from winnow_milter.daemon import headers, log
+from winnow_milter.daemon.activity import Entry
+from winnow_milter.daemon.recipients import Recipients
+from winnow_milter.daemon.recorder import Recorder
+from winnow_milter.daemon.transaction import MOST_FORGED, Transaction
+from winnow_milter.dnscheck import Checker
+from winnow_milter.settings import Settings
+
+REASONS_SHOWN = 3
+
+_MOST_UNNOTED = 50_000
+_LONGEST_NAME = 320
+
+_logger = logging.getLogger(__name__)
+
+
+class Decision(msgspec.Struct, frozen=True):
+    added: Sequence[tuple[str, str]] = ()
+    cleans: bool = True  # whether the headers that claim to be ours are removed
+    refusal: str = ""
+
+
+UNTOUCHED = Decision(cleans=False)
+UNSCORED = Decision([(headers.REASON, "not scored, because of a fault in the filter")])
+
+
+class Policy:
+    """`before_waiting` is called when the thread may be about to wait for the DNS."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        recipients: Recipients,
+        recorder: Recorder,
+        before_waiting: Callable[[], None],
+    ) -> None:
+        self.filter: Filter | None = None
+        self.checker = Checker(settings.dns)
+        self.sent: deque[tuple[str, str]] = deque(maxlen=_MOST_UNNOTED)  # Message-ID and recipient
+        # The worker's own test messages have this queue id. They are scored and counted here, and leave no trace.
+        self.probe_id, self.probes = secrets.token_hex(), 0
+        self._limits, self._shadow = settings.thresholds, settings.milter.shadow
+        self._recipients, self._recorder, self._before_waiting = recipients, recorder, before_waiting
+
+    def decide(self, transaction: Transaction, queue_id: str) -> Decision:
+        try:
+            decision = (
+                self._pass(transaction, queue_id)
+                if transaction.authenticated
+                else self._judge(transaction, queue_id)
+            )
+        except Exception as error:
+            decision = UNSCORED
+            if queue_id != self.probe_id:
+                self._recorder.count("fault")
+                bug = None if isinstance(error, WinnowError) else error
+                _logger.error("%s: delivered unscored after a fault: %s", queue_id, error, exc_info=bug)
+        if self._shadow:
+            return UNTOUCHED
+        if len(transaction.forged) > MOST_FORGED:
+            _logger.warning("%s: refused, as it has too many forged headers to remove", queue_id)
+            return Decision(refusal="Too many X-Spam headers")
+        return decision
+
+    def _pass(self, transaction: Transaction, queue_id: str) -> Decision:
+        message_id = transaction.close().header("message-id")[:_LONGEST_NAME]
+        if message_id:
+            self.sent.extend([(message_id, each[:_LONGEST_NAME]) for each in transaction.recipients])
+        self._recorder.count("authenticated")
+        log.write(f"{queue_id}: not scored, as the sender is authenticated")
+        return Decision()
+
+    def _judge(self, transaction: Transaction, queue_id: str) -> Decision:
+        began = time.perf_counter()
+        spam_filter = self.filter
+        if spam_filter is None:
+            raise UnavailableError("the model cannot be opened")
+        users = self._recipients.users(transaction.recipients, spam_filter.knows)
+        message = self._stamped(transaction, spam_filter, users)
+        judgement = spam_filter.check(message, users, evidence=REASONS_SHOWN)
+        if judgement.verdict == "reject" and not transaction.may_be_refused(message):
+            judgement = replace(judgement, verdict="spam")
+        score = headers.shown(judgement.score, self._limits)
+        assert message.stamp
+        stamp = replace(message.stamp, verdict=judgement.verdict)
+        added = headers.verdict_headers(judgement, score, self._limits.spam, stamp)
+        if queue_id == self.probe_id:
+            self.probes += 1
+            return UNTOUCHED
+
+        other = headers.other_verdict(message) if self._shadow else None
+        entry = Entry(time.time(), queue_id, users, judgement, message, other)
+        seconds = time.perf_counter() - began
+        self._recorder.add(entry, seconds)
+        line = f"{queue_id}: verdict={judgement.verdict} score={score} time={seconds * 1e3:.2f}ms client={stamp.address}"
+        log.write(
+            f"{line} shadow={'disagrees' if entry.disagrees else 'agrees'} other={other}" if other else line
+        )
+        return (
+            Decision(refusal="Message rejected as spam") if judgement.verdict == "reject" else Decision(added)
+        )
+
+    def _stamped(self, transaction: Transaction, spam_filter: Filter, users: Sequence[str]) -> Message:
+        """The message as its delivered copy will read, so that a lesson on that copy corrects this verdict."""
+        message = transaction.close()
+        authenticate = spam_filter.wants_authentication(message, users)
+        if authenticate or self.checker.enabled:
+            self._before_waiting()
+        assert transaction.lookups
+        stamp = transaction.lookups.finish(message, authenticate)
+        if not message.header("message-id"):
+            stamp = replace(stamp, facts=(*stamp.facts, "unset:message-id"))
+        return replace(message, stamp=stamp)
