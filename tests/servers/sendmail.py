@@ -57,10 +57,10 @@ class Sendmail(MailServer):
         cf = self.folder / "sendmail.cf"
         cf.write_text(run("m4", f"-D_CF_DIR_={self.macros}/", self.mc))
         # Sendmail sleeps for a minute if the host's name has no dot, and asks the C library to look that
-        # name up. So it gets a name of its own, and a C library that does not ask the DNS.
+        # name up. So it gets a name of its own, and a C library that asks neither the DNS nor, in /run, nscd.
         (self.folder / "hosts").write_text("127.0.0.1 mx.example.org localhost\n")
         (self.folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
         mounts = 'mount --bind "$0/hosts" /etc/hosts && mount --bind "$0/nsswitch.conf" /etc/nsswitch.conf'
-        script = f'hostname mx.example.org && {mounts} && exec "$@"'
+        script = f'hostname mx.example.org && {mounts} && mount -t tmpfs run /run && exec "$@"'
         sendmail = [program("usr/libexec/sendmail/sendmail"), "-C", cf, "-bD"]
         return ["unshare", "--uts", "--mount", "sh", "-c", script, self.folder, *sendmail]
