@@ -9,7 +9,7 @@ MIB = 1024 * KIB
 # What is looked at.
 MESSAGE_BYTES = 128 * MIB
 HEADER_BYTES = 256 * KIB  # of a header block, from its end; above that only the vital headers are picked out
-TEXT_BYTES = 32 * MIB  # of all text parts together
+SOURCE_CHARACTERS = 32 * MIB  # of all text parts together
 PARTS = 25_000  # after these the rest is read as plain text
 DASHED_LINES = 200_000  # lines that could be boundaries; likewise
 NESTING = 32  # multiparts that lie deeper are read as if they lay at this depth
@@ -19,6 +19,8 @@ BOUNDARY_BYTES = 256
 HTML_TAGS = 150_000  # after these all text counts as visible
 HTML_NESTING = 512  # as in browsers
 HTML_STYLES = 5_000  # different styled tags, and selectors of style sheets
+STYLE_BYTES = 2_000
+RULES_PER_TAG = 16
 TAG_BYTES = 16 * KIB  # of a tag that spans two windows
 
 # What is held at one time.

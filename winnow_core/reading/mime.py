@@ -1,55 +1,55 @@
-"""Bytes to a Message."""
+"""Bytes to a Message. Any bytes give one, in linear time and bounded memory; nothing here raises."""
 
-import email
-import re
-
-import webencodings
-
+from winnow_core import limits
 from winnow_core.message import Message
-from winnow_core.stamp import Stamp
+from winnow_core.reading import charsets, headers
+from winnow_core.reading.parts import Walk
+from winnow_core.reading.tally import Tally
+from winnow_core.reading.texts import Plain
+from winnow_core.stamp import HEADER, Stamp
 
-
-def parse(raw: bytes) -> Message:
-    mail = email.message_from_bytes(raw.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
-    headers = "".join(
-        f"{name.lower()}: {' '.join(str(value).split())[:400]}\n" for name, value in mail.items()
-    )
-    texts, links, attachments, markup = [], [], [], []
-    for part in mail.walk():
-        kind, payload = part.get_content_type(), part.get_payload(decode=True)
-        markup.append(kind)
-        if not isinstance(payload, bytes):
-            continue
-        if not kind.startswith(("text/", "multipart/")):
-            attachments.append((part.get_filename() or "", kind))
-            continue
-        text = webencodings.decode(payload, webencodings.lookup(part.get_content_charset() or "") or "utf-8")[
-            0
-        ]
-        links += [(url, "") for url in re.findall(r"https?://[^\s<>\"']+", text)]
-        texts.append(re.sub(r"<[^<>]*>", " ", text) if kind == "text/html" else text)
-    stamp = Stamp.from_header(str(mail["x-winnow-stamp"])) if "x-winnow-stamp" in mail else None
-    return Message(
-        headers.encode(errors="replace").decode(),
-        "\n".join(texts).strip()[:12000],
-        "",
-        tuple(links[:60]),
-        tuple(attachments),
-        " ".join(markup).encode(errors="replace").decode(),
-        stamp,
-    )
-
-
-def from_text(text: str) -> Message:
-    return Message(text=text[:12000].encode(errors="replace").decode())
+_STAMP = HEADER.lower()
 
 
 class Reader:
+    """Reads one message from chunks of any size."""
+
     def __init__(self) -> None:
-        self._chunks: list[bytes] = []
+        self._tally = Tally()
+        self._walk = Walk(self._tally)
 
     def feed(self, chunk: bytes) -> None:
-        self._chunks.append(chunk)
+        self._walk.feed(chunk)
 
     def close(self) -> Message:
-        return parse(b"".join(self._chunks))
+        walk, tally = self._walk, self._tally
+        content = walk.close()
+        lines = walk.lines
+        if not lines.isascii():
+            # Clients read raw 8-bit headers in the charset of the body.
+            tally.notes.append("header:8bit")
+            lines = headers.unfolded(walk.block, tally.codec)
+        stamp = headers.value(lines, _STAMP)
+        return Message(
+            headers.presented(lines),
+            content.text,
+            content.hidden,
+            content.all_links(),
+            tuple(tally.attachments),
+            " ".join(tally.markup()),
+            Stamp.from_header(stamp[: limits.VITAL_VALUE]) if stamp else None,
+        )
+
+
+def parse(raw: bytes) -> Message:
+    reader = Reader()
+    reader.feed(raw)
+    return reader.close()
+
+
+def from_text(text: str) -> Message:
+    """An SMS or another short text."""
+    plain = Plain()
+    plain.feed(charsets.valid(text).replace("\r\n", "\n").replace("\r", "\n"), True)
+    content = plain.close()
+    return Message(text=content.text, links=content.all_links())

@@ -1,0 +1,108 @@
+"""Transfer encodings (RFC 2045, 6), undone a block of whole lines at a time, whatever their damage."""
+
+import binascii
+import re
+
+import pcre2
+
+from winnow_core import limits
+
+# Parts that could not be told apart, each in an encoding of its own.
+MIXED = "mixed parts"
+
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+_NOT_BASE64 = bytes(set(range(256)) - set(_BASE64))
+# A footer that a list added, or text that was never encoded: it opens with a rule or with two plain words.
+_PROSE = re.compile(
+    rb"(?m)^((?:[-_*~]{2}[-_*~= ]*+\r?$|[A-Z]?[a-z]{1,15}[,.:!]? [A-Z]?[a-z]{1,15}(?![A-Za-z0-9+/=])|<[!a-z]{2})"
+    rb".*+(?:\n(?![A-Za-z0-9+/]{16,}+=*+\r?$).*+)*+)"
+)
+_PADDING = re.compile(rb"=+")
+_PADDED_SOFT_BREAK = pcre2.compile(
+    rb"=[ \t]++(?=\r?\n)(*MARK:=)|=(?==[0-9A-F]{2}|=\r?\n|\r(?!\n))(*MARK:=3D)"
+)
+_QUOTED_FROM = re.compile(rb"(?m)^>++(?=From )")
+_STRUCTURE = pcre2.compile(rb"(?im)^(?:(?:--\S*+[ \t\r]*+$|content-[\w-]++:.*+(?:\n[ \t].*+)*+)\s*+)++")
+_BASE64_LINES = re.compile(rb"(?m)^((?:[A-Za-z0-9+/]{20,}+=*+\r?\n)++(?:[A-Za-z0-9+/]*+=*+\r?\n)?)")
+_UUENCODED_LINE = re.compile(rb"(?m)^[!-M][ -`]{2,61}(?=\r?$)")
+
+
+class Transfer:
+    """Decodes one part. Its blocks are the same whatever the pieces and the line ends. Damage is noted."""
+
+    def __init__(self, encoding: str, notes: list[str]) -> None:
+        self._encoding, self._notes = encoding, notes
+        self._pending = b""
+        self._rest = b""  # base64 characters that do not yet make up three bytes
+
+    def feed(self, piece: bytes) -> list[bytes]:
+        """The blocks that this completes. Most parts are shorter than one."""
+        self._pending += piece
+        blocks = []
+        if len(self._pending) > limits.BLOCK_BYTES:
+            self._pending = self._pending.replace(b"\r\n", b"\n")
+        while len(self._pending) > limits.BLOCK_BYTES:
+            cut = self._pending.rfind(b"\n", 0, limits.BLOCK_BYTES) + 1
+            # A line that long is cut anywhere but inside an escape.
+            cut = cut or max(self._pending.find(b"=", limits.BLOCK_BYTES - 4, limits.BLOCK_BYTES - 2), 0)
+            cut = cut or limits.BLOCK_BYTES - 2
+            blocks.append(self._decode(self._pending[:cut], False))
+            self._pending = self._pending[cut:]
+        return blocks
+
+    def close(self) -> bytes:
+        return self._decode(self._pending, True)
+
+    def _decode(self, block: bytes, last: bool) -> bytes:
+        encoding = self._encoding
+        if encoding == "base64":
+            return self._base64(block, last)
+        if encoding == "quoted-printable":
+            return _quoted_printable(block)
+        if encoding == MIXED:
+            return _mixed(block)
+        return _uudecode(block) if "uue" in encoding else _unquoted(block)
+
+    def _base64(self, block: bytes, last: bool) -> bytes:
+        try:
+            if not self._rest:
+                return binascii.a2b_base64(block.replace(b"\r", b"").replace(b"\n", b""), strict_mode=True)
+        except binascii.Error:
+            pass
+        *pieces, end = _PROSE.split(self._rest + b"\n" + block)
+        clean = end.translate(None, _NOT_BASE64)
+        if pieces or len(clean) != len(end.translate(None, b"\r\n \t")):
+            self._notes.append("damage:base64")
+        whole = len(clean) - (0 if last else len(clean.rpartition(b"=")[2]) % 4)
+        self._rest = clean[whole:]
+        pieces[::2] = map(from_base64, pieces[::2])
+        pieces[1::2] = [b"\n" + _unquoted(prose) + b"\n" for prose in pieces[1::2]]
+        return b"".join(pieces) + from_base64(clean[:whole])
+
+
+def from_base64(data: bytes) -> bytes:
+    """Runs that are each padded well, badly or not at all, among any other characters."""
+    runs = _PADDING.split(data.translate(None, _NOT_BASE64))
+    return b"".join([binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==") for run in runs])
+
+
+def _mixed(block: bytes) -> bytes:
+    pieces = _BASE64_LINES.split(_STRUCTURE.sub(b"", block))
+    pieces[::2] = map(_quoted_printable, pieces[::2])
+    pieces[1::2] = [b"" if b"\0" in data else data + b"\n" for data in map(from_base64, pieces[1::2])]
+    return b"".join(pieces)
+
+
+def _unquoted(block: bytes) -> bytes:
+    """Without any ">" before "From ", so that a copy from an mbox reads like the original."""
+    return _QUOTED_FROM.sub(b"", block) if b">From " in block else block
+
+
+def _quoted_printable(block: bytes) -> bytes:
+    # binascii misses a soft break with blanks after it, and lets a stray "=" swallow what follows.
+    return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"${*MARK}", _unquoted(block)))
+
+
+def _uudecode(block: bytes) -> bytes:
+    lines = _UUENCODED_LINE.findall(block)
+    return b"".join(binascii.a2b_uu(line[: 1 + ((line[0] - 32) * 4 + 2) // 3]) for line in lines)
