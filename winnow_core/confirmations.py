@@ -1,0 +1,56 @@
+"""Quiet confirmations: which verdicts, once a person has let them stand, count as weak lessons.
+
+Silence is poor evidence, so it never overturns a verdict, and never piles up against one sender.
+This does no I/O: the watcher asks it about real mailboxes, and `eval` about simulated ones.
+"""
+
+from email.utils import parseaddr
+
+import msgspec
+import xxhash
+
+from winnow_core.lesson import Label
+from winnow_core.message import Message
+from winnow_core.verdict import Judgement
+
+SENDERS_KEPT = 2_000
+
+
+class Fate(msgspec.Struct, frozen=True, kw_only=True):
+    """What has become of a message, some days after it came."""
+
+    in_junk: bool
+    read: bool = True  # or answered
+    attended: bool = True  # whether its owner has read any mail since it came
+    taught: bool = False  # whether it has a lesson already
+
+
+class Confirmations(msgspec.Struct):
+    """The policy for one mailbox. Its one field is all that it remembers."""
+
+    senders: dict[int, None] = msgspec.field(default_factory=dict)  # digests, the latest last
+
+    def label(self, message: Message, fate: Fate, now: Judgement) -> Label | None:
+        """What to learn with the origin `confirmation`, if anything. `now` is today's verdict on it."""
+        if fate.taught or not fate.attended or fate.in_junk != now.is_spam:
+            return None
+        if not fate.in_junk and not fate.read:
+            return None
+        met_before = self._meet(message)
+        if not fate.in_junk:
+            return "ham"
+        # Spammers change their address. Good mail that nobody misses keeps coming from the same one.
+        return None if met_before else "spam"
+
+    def _meet(self, message: Message) -> bool:
+        """Remembers the sender, and says whether it was known."""
+        address = parseaddr(message.header("from"))[1].lower()
+        if not address:
+            return False
+        sender = xxhash.xxh32_intdigest(address.encode())
+        known = sender in self.senders
+        self.senders.pop(sender, None)
+        self.senders[sender] = None
+        if len(self.senders) > SENDERS_KEPT:
+            del self.senders[next(iter(self.senders))]
+        return known
