@@ -11,89 +11,12 @@ from contextlib import contextmanager
 
 from imapclient import IMAPClient
 
+from tests.servers import dovecot_config
 from tests.servers.process import CHECKOUT, Server, free_port, listens, program, run, wait_for
 from tests.servers.smtp import crlf
 
 PASSWORD = "open sesame"
 MASTER = "master"
-
-CONFIG = """\
-base_dir = {folder}/run
-state_dir = {folder}/run
-log_path = {folder}/log
-protocols = imap lmtp
-listen = 127.0.0.1
-hostname = imap.example.org
-postmaster_address = postmaster@example.org
-default_internal_user = {internal.pw_name}
-default_internal_group = {group}
-default_login_user = {owner.pw_name}
-first_valid_uid = 1
-mail_uid = {owner.pw_uid}
-mail_gid = {owner.pw_gid}
-mail_home = {folder}/home/%u
-mail_location = maildir:~/mail{layout}
-mail_fsync = never
-mail_max_userip_connections = 100
-mail_plugins = quota
-imap_capability = {capabilities}
-ssl = yes
-ssl_cert = <{folder}/certificate.pem
-ssl_key = <{folder}/key.pem
-auth_mechanisms = plain login
-auth_username_format = {user_format}
-auth_master_user_separator = *
-auth_failure_delay = 0
-passdb {{
-  driver = passwd-file
-  args = {folder}/masters
-  master = yes
-  result_success = continue
-}}
-passdb {{
-  driver = passwd-file
-  args = {folder}/users
-}}
-userdb {{
-  driver = passwd-file
-  args = {folder}/users
-}}
-protocol lmtp {{
-  mail_plugins = quota sieve
-}}
-plugin {{
-  sieve_before = {folder}/home/junk.sieve
-  quota = maildir
-  quota_rule = *:messages={quota}
-}}
-namespace inbox {{
-  inbox = yes
-  prefix = {prefix}
-  separator = {separator}
-{mailboxes}
-}}
-service anvil {{
-  chroot =
-  unix_listener anvil-auth-penalty {{
-    mode = 0
-  }}
-}}
-service imap-login {{
-  chroot =
-  inet_listener imap {{
-    port = {port}
-  }}
-  inet_listener imaps {{
-    port = {tls_port}
-  }}
-}}
-service lmtp {{
-  inet_listener lmtp {{
-    port = {lmtp_port}
-  }}
-}}
-{extra}
-"""
 
 SPECIAL_USE = {"Junk": "\\Junk", "Trash": "\\Trash", "Sent": "\\Sent", "Archive": "\\Archive"}
 
@@ -103,7 +26,8 @@ class Dovecot(Server):
 
     `port` speaks plain IMAP and STARTTLS, `tls_port` implicit TLS; `certificate` is the file to trust.
     `folders` maps the folders that every mailbox has to their special use, or to "".
-    `capabilities` replaces those announced, `quota` counts messages, and `extra` is more of dovecot.conf.
+    `capabilities` replaces those announced, `quota` counts messages, and `extra` is more of dovecot.conf,
+    in the syntax of `version`.
     """
 
     def __init__(
@@ -118,6 +42,7 @@ class Dovecot(Server):
         extra="",
     ):
         self.dovecot = program("usr/sbin/dovecot")
+        self.version = run(self.dovecot, "--version")[:3]
         super().__init__()
         self.port, self.tls_port, self.lmtp_port = free_port(), free_port(), free_port()
         self.certificate = self.folder / "certificate.pem"
@@ -132,10 +57,13 @@ class Dovecot(Server):
         owner, internal = (me, me) if me.pw_uid else (pwd.getpwnam("nobody"), pwd.getpwnam("daemon"))
         (self.folder / "home").mkdir()
         shutil.chown(self.folder / "home", owner.pw_uid)
-        shutil.copy(CHECKOUT / "config/junk.sieve", self.folder / "home")
+        junk = prefix + next((name for name, use in folders.items() if use == "\\Junk"), "Junk")
+        rule = (CHECKOUT / "config/junk.sieve").read_text()
+        (self.folder / "home/junk.sieve").write_text(rule.replace('"Junk"', f'"{junk}"'))
+        snippet = (CHECKOUT / f"config/dovecot-{self.version}.conf").read_text()
         self.config = self.folder / "dovecot.conf"
         self.config.write_text(
-            CONFIG.format(
+            dovecot_config.TEMPLATES[self.version].format(
                 folder=self.folder,
                 port=self.port,
                 tls_port=self.tls_port,
@@ -143,16 +71,17 @@ class Dovecot(Server):
                 owner=owner,
                 internal=internal,
                 group=grp.getgrgid(internal.pw_gid).gr_name,
-                user_format="%Lu" if any("@" in user for user in users) else "%Ln",
-                layout=":LAYOUT=fs" if separator == "/" else "",
+                user_format=dovecot_config.USER_FORMATS[self.version][any("@" in user for user in users)],
+                layout="fs" if separator == "/" else "maildir++",
+                snippet=snippet.replace("/etc/dovecot/winnow", f"{self.folder}/home"),
                 mailboxes="\n".join(
                     f'mailbox "{name}" {{\nauto = subscribe\nspecial_use = {use}\n}}'
                     for name, use in folders.items()
                 ),
                 prefix=prefix,
                 separator=separator,
-                capabilities=capabilities,
-                quota=quota,
+                capabilities=f"imap_capability = {capabilities}" if capabilities else "",
+                quota=quota or 10**9,
                 extra=extra,
             )
         )
