@@ -1,0 +1,35 @@
+"""Labelled messages, made ready for a throw-away model."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from winnow_core.learners import Algorithm, learner_class
+from winnow_core.lesson import Label, Origin
+from winnow_core.message import Message
+from winnow_core.reading.mime import parse
+from winnow_core.reading.parallel import in_order
+
+
+class Sample(msgspec.Struct, frozen=True):
+    label: Label
+    message: Message
+    features: Any
+    key: str
+    user: str = ""
+    origin: Origin = "training"  # of its lesson, where every message is labelled
+
+
+def samples(
+    labelled: Iterable[tuple[Label, bytes | Message]], algorithm: Algorithm, *, keep_dates: bool = False
+) -> Iterator[Sample]:
+    """Reads the messages and extracts their features, on every core."""
+    extract = learner_class(algorithm).extract
+
+    def prepare(item: tuple[Label, bytes | Message]) -> Sample:
+        label, content = item
+        message = parse(content) if isinstance(content, bytes) else content
+        return Sample(label, message, extract(message, keep_dates=keep_dates), message.key())
+
+    return in_order(prepare, labelled)
