@@ -7,9 +7,7 @@ import quopri
 import re
 from datetime import date
 
-_DATE = re.compile(
-    rb"(?:[A-Z][a-z]{2}, +)?(\d{1,2}) +(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec) +\d{2,4}\b"
-)
+_DATE = re.compile(rb"\b(?:[A-Z][a-z]{2}, +)?(\d{1,2}) +[A-Z][a-z]{2} +\d{2,4}(?= +\d{1,2}:\d\d)")
 _HEADERS = re.compile(rb".*?\n\r?\n|.*", re.S)
 _END_OF_BODY = re.compile(rb"</body|</html|\Z", re.I)
 _ENCODERS = {"base64": base64.encodebytes, "quoted-printable": quopri.encodestring}
