@@ -1,1 +1,1 @@
-"""The IMAP watcher."""
+"""Turns what people do in their IMAP folders into lessons."""

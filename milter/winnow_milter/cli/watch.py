@@ -1,0 +1,56 @@
+"""`winnow watch`."""
+
+import signal
+from contextlib import suppress
+
+import click
+
+from winnow_milter.cli.output import echo_json, json_option, progress
+from winnow_milter.site import Site
+
+
+@click.command()
+@click.option(
+    "--once", is_flag=True, help="Look at each mailbox once, and exit; with status 1 if one failed."
+)
+@json_option
+@click.pass_obj
+def watch(site: Site, once: bool, as_json: bool) -> None:
+    """Learn from what people do in their IMAP folders.
+
+    Mail that is dragged into Misfiled is learned as the opposite of its verdict, and moved to the Inbox or to
+    Junk. A move into Junk teaches spam, and a move out of it ham. The mailboxes are those under imap.accounts
+    in the settings.
+    """
+    from winnow_milter.daemon import log
+    from winnow_milter.watcher import accounts
+    from winnow_milter.watcher.service import Service
+
+    if as_json and not once:
+        raise click.UsageError("--json goes with --once")
+    settings = site.settings.imap
+    accounts.required(settings)
+    log.start()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with site.filter(daemon=not once) as spam_filter, Service(settings, spam_filter, once=once) as service:
+        if not once:
+            with suppress(KeyboardInterrupt):
+                service.run()
+            return
+        if acted := service.take_over():
+            for _ in progress(service.turns(), "Looking at mailboxes", len(service.crew.watches)):
+                pass
+    learned, troubles = service.crew.learned, service.troubles
+    counts = {
+        "mailboxes": len(service.crew.watches),
+        "corrections": learned["correction"],
+        "confirmations": learned["confirmation"],
+    }
+    if as_json:
+        echo_json({"acted": acted, **counts, "troubles": troubles})
+    elif acted:
+        click.echo(", ".join(f"{name}: {n}" for name, n in (counts | {"in trouble": len(troubles)}).items()))
+    else:
+        click.echo("Another watcher is at work, so there is nothing to do.")
+    if service.failed:
+        raise SystemExit(1)

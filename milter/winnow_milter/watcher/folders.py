@@ -1,0 +1,116 @@
+"""What each folder of a mailbox is for: by the settings, else by SPECIAL-USE (RFC 6154), else by its name."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from winnow_milter.settings.imap import FolderNames
+
+INBOX = "INBOX"
+
+Role = Literal["ordinary", "junk", "trash", "misfiled"]
+_Use = Literal["misfiled", "junk", "trash", "archive", "unwatched"]
+
+_FLAGS: dict[str, _Use] = {
+    r"\junk": "junk",
+    r"\trash": "trash",
+    r"\archive": "archive",
+    # What the user wrote, and views of mail that lies elsewhere.
+    **dict.fromkeys([r"\sent", r"\drafts", r"\all", r"\flagged", r"\important"], "unwatched"),
+}
+_NAMES: dict[_Use, str] = {
+    "junk": "junk, spam, junk e-mail, junk email, junk mail, junk-e-mail, bulk mail, spamverdacht, "
+    "courrier indésirable, indésirables, correo no deseado, posta indesiderata, ongewenste e-mail, "
+    "спам, 垃圾邮件, 迷惑メール",
+    "trash": "trash, deleted items, deleted messages, deleted, bin, papierkorb, gelöschte elemente, "
+    "gelöschte objekte, corbeille, éléments supprimés, papelera, elementos eliminados, cestino, "
+    "prullenbak, lixeira, корзина, удаленные, 已删除, 已删除邮件, ゴミ箱, expunged",
+    "archive": "archive, archives, archiv, archivo, archivio, archief, архив, 归档",
+    "unwatched": "sent, sent items, sent messages, sent mail, gesendet, gesendete elemente, envoyés, "
+    "éléments envoyés, enviados, 已发送, drafts, entwürfe, brouillons, borradores, 草稿箱, outbox, "
+    "templates, notes",
+}
+_USUAL = {name: use for use, names in _NAMES.items() for name in names.split(", ")}
+_ROLES: dict[_Use | None, Role] = {
+    None: "ordinary",
+    "archive": "ordinary",
+    "junk": "junk",
+    "trash": "trash",
+    "misfiled": "misfiled",
+}
+
+
+class Namespace(msgspec.Struct, frozen=True):
+    prefix: str = ""
+    separator: str = "/"
+    foreign: tuple[str, ...] = ()  # the prefixes of shared folders and other people's
+
+    def full(self, name: str) -> str:
+        """A folder's name as this server spells it. The settings may write `/` between its levels."""
+        return self.prefix + name.replace("/", self.separator).removeprefix(self.prefix)
+
+
+class Position(msgspec.Struct, frozen=True, array_like=True):
+    """If these are unchanged, no message has entered or left the folder."""
+
+    validity: int
+    next_uid: int
+    count: int
+
+
+class Listed(msgspec.Struct, frozen=True):
+    name: str
+    flags: tuple[str, ...]  # in lower case
+    position: Position | None  # none if it cannot be opened
+
+
+class Folder(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    role: Role
+    position: Position
+    is_archive: bool = False
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """The watched folders, and the names of the two that we need, whether or not they exist."""
+
+    folders: dict[str, Folder]
+    misfiled: str
+    junk: str
+
+
+def lay_out(listing: Iterable[Listed], namespace: Namespace, names: FolderNames) -> Layout:
+    chosen: list[tuple[str | None, _Use]] = [
+        (names.misfiled, "misfiled"),
+        (names.junk, "junk"),
+        (names.archive, "archive"),
+        (names.trash, "trash"),
+    ]
+    own = [each for each in listing if not each.name.startswith(namespace.foreign)]
+    # The best claim to a use comes first.
+    uses = {namespace.full(name): use for name, use in chosen if name}
+    for each in own:
+        for flag in _FLAGS.keys() & each.flags:
+            uses.setdefault(each.name, _FLAGS[flag])
+    for each in sorted(own, key=lambda each: each.name):
+        short = each.name.removeprefix(namespace.prefix).removeprefix(INBOX + namespace.separator)
+        if usual := _USUAL.get(short.lower()):
+            uses.setdefault(each.name, usual)
+
+    folders = {}
+    for each in own:
+        use = _use(each.name, uses, namespace.separator)
+        if each.position and use != "unwatched":
+            folders[each.name] = Folder(each.name, _ROLES[use], each.position, use == "archive")
+    junk = next((name for name, use in uses.items() if use == "junk"), namespace.full("Junk"))
+    return Layout(folders, namespace.full(names.misfiled), junk)
+
+
+def _use(name: str, uses: dict[str, _Use], separator: str) -> _Use | None:
+    """A folder's own use, or its nearest parent's."""
+    parent = name
+    while parent and parent not in uses:
+        parent = parent.rpartition(separator)[0]
+    use = uses.get(parent)
+    return "unwatched" if use == "misfiled" and parent != name else use

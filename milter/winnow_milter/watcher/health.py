@@ -1,0 +1,30 @@
+"""How the watcher is doing. It is kept in the journal, so that every machine can tell."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from winnow_core.store.journal import Journal
+
+TROUBLES_KEPT = 100
+
+_KEY = "watcher 1"
+
+
+class Health(msgspec.Struct, frozen=True):
+    at: float  # when this was written: every few seconds while a watcher runs
+    last_success: float | None  # the latest look at a mailbox that left nothing undone
+    mailboxes: int
+    troubled: int
+    troubles: dict[str, str]  # by mailbox; the server's words are among these
+
+
+def read(journal: "Journal") -> Health | None:
+    """Nothing if no watcher has ever run."""
+    text = journal.notes.get("").get(_KEY)
+    return msgspec.json.decode(text, type=Health) if text else None
+
+
+def write(journal: "Journal", health: Health) -> None:
+    journal.notes.put("", {_KEY: msgspec.json.encode(health).decode()})
