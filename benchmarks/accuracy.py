@@ -39,8 +39,8 @@ def publish(name: str, table: rows.Table, page: Path | None) -> None:
     """Prints the table, and puts it in place of the one under the page's comment of that name."""
     print(f"## {name}\n\n{markdown(table)}", flush=True)
     if page:
-        place = re.compile(rf"(<!-- {name} -->\n\n?)(?:\|.*\n)*")
-        text, found = place.subn(lambda old: old[1] + markdown(table), page.read_text())
+        place = re.compile(rf"(<!-- {name} -->\n)(?:\n(?:\|.*\n)+)?")
+        text, found = place.subn(lambda old: f"{old[1]}\n{markdown(table)}", page.read_text())
         if not found:
             sys.exit(f"{page} has no <!-- {name} -->")
         page.write_text(text)

@@ -23,7 +23,7 @@ def dated(raw: bytes, month: int) -> bytes:
 
 
 def padded(raw: bytes, words: list[str], *, hidden: bool) -> bytes:
-    """The message with the words at the end of each text part. To hide them, plain text has to become HTML."""
+    """The message with the words at the end of each text part. To hide them, plain text becomes HTML."""
     mail = email.message_from_bytes(raw)
     padding = "\n".join(" ".join(words[at : at + 10]) for at in range(0, len(words), 10))
     parts = [part for part in mail.walk() if not part.is_multipart()]

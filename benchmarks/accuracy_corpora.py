@@ -18,7 +18,7 @@ from winnow_core.reading.tables import read_texts
 MAIL = ("spamassassin", "enron1", "enron2", "enron3")
 SMS = ("english", "chinese")
 
-# Measured on Debian 12's packages under the same protocols, in the order of MAIL and SMS. The runs are deterministic.
+# Measured on Debian 12's packages under the same protocols, in the order of MAIL and SMS.
 RIVALS_FULL = {
     "CRM114 OSBF": (0.1005, 0.6630, 0.3157, 0.2997),
     "CRM114 OSB": (0.1431, 0.4929, 0.2336, 0.1955),

@@ -21,7 +21,7 @@ from benchmarks.accuracy_corpora import (
 from winnow_core.evaluation.folds import cross_validate
 from winnow_core.evaluation.measures import Curve, Outcome, measure
 from winnow_core.evaluation.replay import Replay
-from winnow_core.evaluation.samples import Sample
+from winnow_core.evaluation.samples import Sample, evenly
 from winnow_core.lesson import opposite
 
 Table = list[list[str]]
@@ -197,12 +197,7 @@ def _truthful(stream: Sequence[Sample], outcomes: list[Outcome]) -> list[Outcome
 
 def _interleaved(corpora: Corpora) -> list[Sample]:
     """The mailboxes side by side, each at its own pace, so that they begin and end together."""
-    timed = [
-        (place / len(corpora.mail(name)), replace(sample, user=name))
-        for name in USERS
-        for place, sample in enumerate(corpora.mail(name))
-    ]
-    return [sample for _, sample in sorted(timed, key=lambda pair: pair[0])]
+    return evenly(*([replace(each, user=name) for each in corpora.mail(name)] for name in USERS))
 
 
 def _by_user(stream: list[Sample], outcomes: list[Outcome]) -> list[list[Outcome]]:

@@ -1,4 +1,4 @@
-"""How good a run of verdicts was, in the measures of the TREC spam track. Rates are fractions, not per cent."""
+"""How good a run of verdicts was, in the measures of the TREC spam track. Rates are fractions."""
 
 from collections.abc import Sequence
 

@@ -66,13 +66,18 @@ class Replay:
             self._due[place + CONFIRMATION_DELAY].append(partial(self._let_stand, sample, outcome.judgement))
 
     def _let_stand(self, sample: Sample, given: Judgement) -> None:
-        """The user has read and kept all that is in the Inbox, missed spam included. The true label is not used."""
+        """The user has read and kept the whole Inbox, missed spam too. The true label is not used."""
         fate = Fate(in_junk=given.is_spam, taught=(sample.user, sample.key) in self._standing)
         if label := self._mailboxes[sample.user].label(sample.message, fate, self._judge(sample)):
             self._teach(sample, label, "confirmation")
 
     def _teach(self, sample: Sample, label: Label, origin: Origin) -> None:
-        standing = self._standing.get((sample.user, sample.key))
-        if standing is None or standing[0] != label or origin == "correction" != standing[1]:
-            self._standing[sample.user, sample.key] = label, origin
-            self.classifier.learn(sample.features, label, origin, sample.user)
+        """As in the journal, a lesson that adds nothing is dropped, and a change of label is a correction."""
+        if standing := self._standing.get((sample.user, sample.key)):
+            misjudged = origin == "correction" and Outcome(label, self._judge(sample)).wrong
+            if standing[0] != label:
+                origin = "correction"
+            elif standing[1] != "confirmation" and not misjudged:
+                return
+        self._standing[sample.user, sample.key] = label, origin
+        self.classifier.learn(sample.features, label, origin, sample.user)

@@ -1,7 +1,7 @@
 """Labelled messages, made ready for a throw-away model."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 
@@ -10,6 +10,14 @@ from winnow_core.lesson import Label, Origin
 from winnow_core.message import Message
 from winnow_core.reading.mime import parse
 from winnow_core.reading.parallel import in_order
+
+
+class _Labelled(Protocol):
+    @property
+    def label(self) -> Label: ...
+
+
+T = TypeVar("T", bound=_Labelled)
 
 
 class Sample(msgspec.Struct, frozen=True):
@@ -33,3 +41,14 @@ def samples(
         return Sample(label, message, extract(message, keep_dates=keep_dates), message.key())
 
     return in_order(prepare, labelled)
+
+
+def mixed(items: Sequence[T]) -> list[T]:
+    """Ham and spam spread through each other, as `winnow train` orders them."""
+    return evenly(*([each for each in items if each.label == label] for label in ("ham", "spam")))
+
+
+def evenly(*groups: Sequence[T]) -> list[T]:
+    """Each group in its order, spread over the whole."""
+    placed = [((at + 0.5) / len(group), each) for group in groups for at, each in enumerate(group)]
+    return [each for _, each in sorted(placed, key=lambda pair: pair[0])]

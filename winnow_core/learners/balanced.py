@@ -4,6 +4,7 @@ Chi-square against the label selects the words and gives their values. Each has 
 rounds, and drops the samples that stay far on the wrong side, as mislabelled.
 """
 
+import math
 from typing import ClassVar
 
 import msgspec
@@ -50,15 +51,15 @@ class Balanced(WordWinnow):
         super().__init__(arrays)
         self._parameters = parameters or Parameters()
         self.positive, self.negative = arrays["positive"], arrays["negative"]
-        self._texts, self._selection = arrays["texts"].data, arrays["selection"].data
+        self._texts, self._selection = arrays["texts"], arrays["selection"]
 
     @property
     def threshold(self) -> float:
-        mean: float = self._selection[1] / (sum(self._texts) or 1)
+        mean = float(self._selection[1] / (self._texts.sum() or 1))
         return self._parameters.theta or max(mean, 1.0)
 
     def chi_square(self, slots: Slots) -> Floats:
-        ham, spam = self._texts
+        ham, spam = self._texts.tolist()
         in_ham, in_spam = (self.arrays[name][slots].astype(float) for name in ("in_ham", "in_spam"))
         present = in_ham + in_spam
         spread = ham * spam * present * (ham + spam - present)
@@ -66,7 +67,7 @@ class Balanced(WordWinnow):
         return chi_square
 
     def values(self, slots: Slots) -> Floats:
-        """Zero for a word that is not selected. A correction's words count at least 1, or it could not be learned."""
+        """Zero for a word that is not selected; at least 1 for a correction's, so that it can be learned."""
         chi_square = self.chi_square(slots)
         values = (chi_square >= self._selection[0]) * (1.0 if self._parameters.boolean else chi_square**0.25)
         floored: Floats = np.maximum(values, self.arrays["corrected"][slots])
@@ -89,7 +90,7 @@ class Balanced(WordWinnow):
         slots = features.slots
         self._count(slots, label)
         self._selection[1] += np.count_nonzero(self.chi_square(slots) >= self._selection[0])
-        if sum(self._texts) % _SELECT_EVERY == 0:
+        if self._texts.sum() % _SELECT_EVERY == 0:
             self._select()
         if origin == "correction":
             self.arrays["corrected"][slots] = 1
@@ -100,21 +101,26 @@ class Balanced(WordWinnow):
             self._count(*sample)
         self._select()
         for t in range(1, ROUNDS + 1):
-            if not sum(self.step(*sample) for sample in samples):
+            # Taken at the end of the round, the loss would blame good samples for the last outlier's step.
+            losses = [self._trial(*sample) for sample in samples]
+            if not any(losses):
                 break
             if self._parameters.remove_outliers:
-                samples = [sample for sample in samples if self._loss(*sample) <= loss_bound(t)]
+                samples = [each for each, loss in zip(samples, losses, strict=True) if loss <= loss_bound(t)]
 
-    def _loss(self, slots: Slots, label: Label) -> float:
-        """How far the sum is on the wrong side, in thresholds."""
-        excess = self.total(slots) / self.threshold - 1
-        return -excess if label == "spam" else excess
+    def _trial(self, slots: Slots, label: Label) -> float:
+        """Takes a step, and gives the loss: how far the sum was on the wrong side, in thresholds."""
+        total = self.total(slots)
+        if self.is_spam(total) == (label == "spam"):
+            return 0.0
+        self.update(slots, label)
+        return abs(total / self.threshold - 1) or math.ulp(0)
 
     def _count(self, slots: Slots, label: Label) -> None:
         new = slots[self.positive[slots] == 0]
         self.positive[new], self.negative[new] = FIRST_POSITIVE, FIRST_NEGATIVE
         self.arrays[f"in_{label}"][slots] += 1
-        self._texts[label == "spam"] += 1
+        self._texts[int(label == "spam")] += 1
 
     def _select(self) -> None:
         occurrences = self.arrays["in_ham"] + self.arrays["in_spam"]

@@ -1,4 +1,4 @@
-"""What the two published Winnows share: words for features, and a weighted sum that is held against a threshold."""
+"""What the two published Winnows share: words for features, and a weighted sum against a threshold."""
 
 import math
 from abc import abstractmethod

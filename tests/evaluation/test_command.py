@@ -1,0 +1,111 @@
+import pytest
+
+from tests import mail
+from winnow_core import Filter
+from winnow_core.reading.mime import parse
+
+
+def rows(path):
+    return [
+        (label, float(score), verdict)
+        for label, score, verdict in map(str.split, path.read_text().splitlines())
+    ]
+
+
+@pytest.fixture
+def index(tmp_path):
+    return mail.write_index(tmp_path / "corpus", mail.mixed(100))
+
+
+@pytest.fixture
+def table(tmp_path):
+    texts = [
+        f"{label},{parse(raw).header('subject')} {at}\n" for at, (label, raw) in enumerate(mail.mixed(120))
+    ]
+    path = tmp_path / "sms.csv"
+    path.write_text("".join(["label,text\n", *texts, *texts[:20]]))
+    return path
+
+
+def test_scores_are_exactly_those_that_the_product_gives(winnow, tmp_path):
+    labelled = mail.mixed(20) + mail.mixed(6) + [("ham", mail.spam(21))] + mail.mixed(10, seed=30)
+    winnow("eval", mail.write_index(tmp_path / "corpus", labelled), "--scores", tmp_path / "scores.tsv")
+    expected = []
+    with Filter(tmp_path / "product") as spam_filter:
+        for label, raw in labelled:
+            judgement = spam_filter.check(raw)
+            expected.append((label, judgement.score, judgement.verdict))
+            spam_filter.learn(raw, label, origin="training")
+    assert rows(tmp_path / "scores.tsv") == expected
+    assert not winnow.state.exists()
+
+
+@pytest.mark.parametrize(("feedback", "measured"), [("full", 100), ("mistakes", 80), ("realistic", 80)])
+def test_the_measures_are_those_of_the_scores_after_the_labelled_start(winnow, index, feedback, measured):
+    (result,) = winnow.json("eval", index, "--feedback", feedback, "--scores", index.with_name("out.tsv"))
+    scores = rows(index.with_name("out.tsv"))
+    assert len(scores) == result["messages"] == 100
+    assert result["ham"] + result["spam"] == measured
+    assert result["spam_missed"] == sum(
+        label == "spam" != verdict for label, _, verdict in scores[-measured:]
+    )
+    low, high = result["roca_percent_interval"]
+    assert low <= result["roca_percent"] <= high < 20
+
+
+def test_the_settings_choose_algorithm_and_threshold(winnow, index):
+    winnow.configure(algorithm="classic", spam_score=900)
+    shown = winnow("eval", index).stdout
+    assert "classic algorithm, spam from 900 points" in shown
+    assert "100.00%  50 of 50" in shown
+    assert winnow.json("eval", index, "--algorithm", "balanced")[0]["algorithm"] == "balanced"
+
+
+def test_folders_are_replayed_by_date(winnow, tmp_path):
+    labelled = [(label, mail.write(label, at)) for at, label in enumerate(["ham", "ham", "spam"] * 10)]
+    boxes = {
+        kind: mail.write_mbox(tmp_path / kind, [raw for label, raw in reversed(labelled) if label == kind])
+        for kind in ("spam", "ham")
+    }
+    winnow("eval", "--spam", boxes["spam"], "--ham", boxes["ham"], "--scores", tmp_path / "folders.tsv")
+    winnow("eval", mail.write_index(tmp_path / "corpus", labelled), "--scores", tmp_path / "index.tsv")
+    assert rows(tmp_path / "folders.tsv") == rows(tmp_path / "index.tsv")
+
+
+def test_mail_without_dates_is_mixed_evenly(winnow, tmp_path):
+    for kind in "spam", "ham":
+        mail.write_mbox(tmp_path / kind, [f"Subject: {kind} {at}\n\nText\n".encode() for at in range(4)])
+    winnow("eval", "--spam", "spam", "--ham", "ham", "--scores", "out.tsv", cwd=tmp_path)
+    assert [label for label, _, _ in rows(tmp_path / "out.tsv")] == ["ham", "spam"] * 4
+
+
+def test_a_table_is_cross_validated_without_its_duplicates(winnow, table):
+    (result,) = winnow.json("eval", "--texts", table, "--folds", 3, "--scores", table.with_name("out.tsv"))
+    assert (result["messages"], result["folds"]) == (120, 3)
+    assert result["roca_percent"] < 20
+    assert [label for label, _, _ in rows(table.with_name("out.tsv"))] == ["ham", "spam"] * 60
+    assert winnow.json("eval", table, "--folds", 3) == [result]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("", "Give an INDEX"),
+        ("--spam corpus/data", "both --spam and --ham"),
+        ("corpus/index --folds 3", "--folds for a table"),
+        ("--texts sms.csv --feedback mistakes", "--feedback is for mail"),
+        ("--texts sms.csv --folds 500", "500 folds need at least 500 different texts"),
+        ("nowhere", "nowhere: No such file"),
+        ("corpus/index --scores corpus/index", "would be overwritten"),
+        ("corpus/index --report nowhere/page.html", "cannot write nowhere/page.html"),
+        ("corpus/lost", "corpus/lost, line 2"),
+        ("corpus/ham", "there is no spam"),
+    ],
+)
+def test_bad_input_is_named(winnow, tmp_path, index, table, arguments, complaint):
+    index.with_name("lost").write_text("ham data/0\nspam data/gone\n")
+    index.with_name("ham").write_text("ham data/0\n")
+    done = winnow("eval", *arguments.split(), status=None, cwd=tmp_path)
+    assert done.returncode != 0
+    assert complaint in done.stderr
+    assert "Traceback" not in done.stderr
