@@ -4,6 +4,9 @@ The record is private mail, so its files are their owner's alone, and `forget` e
 It is no source of truth: whatever in it is missing or damaged is passed over. `recorder` writes it.
 """
 
+import fcntl
+import os
+import re
 import struct
 from collections import Counter
 from collections.abc import Iterator
@@ -26,6 +29,7 @@ SCORE_RANGE = 50.0
 SEGMENT = ".recent"
 LENGTH = struct.Struct("<I")
 DAY = ".counts"
+_STEM = re.compile(r"[0-9.-]+")
 
 # In shadow mode, the present filter's verdict. Some filters leave ham unmarked.
 Other = Literal["ham", "spam", "unmarked"]
@@ -38,6 +42,7 @@ class Entry(msgspec.Struct, frozen=True):
     judgement: Judgement
     message: Message
     other: Other | None = None
+    version: Literal[1] = 1
 
     @property
     def disagrees(self) -> bool:
@@ -62,6 +67,18 @@ class Summary(msgspec.Struct):
 class Activity:
     def __init__(self, state: Path) -> None:
         self.folder = state / "activity"
+
+    def serving(self) -> bool:
+        """Whether a milter is running on this state. Each worker holds a shared lock on the folder."""
+        with self._available(), suppress(FileNotFoundError):
+            descriptor = os.open(self.folder, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            finally:
+                os.close(descriptor)
+        return False
 
     def recent(self) -> Iterator[Entry]:
         """The messages that are still kept, newest first."""
@@ -111,7 +128,9 @@ class Activity:
     def files(self, suffix: str) -> list[Path]:
         """The segments or the days, oldest first."""
         try:
-            return sorted(path for path in self.folder.iterdir() if path.suffix == suffix)
+            return sorted(
+                each for each in self.folder.iterdir() if each.suffix == suffix and _STEM.fullmatch(each.stem)
+            )
         except FileNotFoundError:
             return []
 

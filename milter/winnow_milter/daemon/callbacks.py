@@ -3,11 +3,13 @@
 They run on libmilter's threads, any callback on any thread, and all but the last send no reply.
 """
 
+import logging
 from typing import Any
 
 import milter
 from milter import NOREPLY
 
+from winnow_milter.daemon import threadstate
 from winnow_milter.daemon.policy import Policy
 from winnow_milter.daemon.transaction import Peer, Transaction
 
@@ -24,6 +26,8 @@ _SILENT = (
 # DKIM signs the space after a header's colon, so it must reach us as it was sent.
 _OPTIONS = _SKIPPED | _SILENT | milter.P_HDR_LEADSPC
 
+_logger = logging.getLogger(__name__)
+
 
 class _Connection:
     transaction: Transaction  # from MAIL to the message's end
@@ -36,6 +40,7 @@ class _Connection:
 class Callbacks:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
+        self._bind_thread = threadstate.binder()
         self.busy: set[_Connection] = set()  # in the middle of a message
         self.begun = 0  # messages
 
@@ -94,13 +99,16 @@ class Callbacks:
         return NOREPLY
 
     def _body(self, context: "milter.Context", chunk: bytes) -> int:
+        self._bind_thread()
         context.getpriv().transaction.body(chunk)
         return NOREPLY
 
     def _end(self, context: "milter.Context") -> int:
+        self._bind_thread()
         connection: _Connection = context.getpriv()
+        queue_id = _macro(context, "i") or "NOQUEUE"
         try:
-            decision = self._policy.decide(connection.transaction, _macro(context, "i") or "NOQUEUE")
+            decision = self._policy.decide(connection.transaction, queue_id)
             if decision.refusal:
                 context.setreply("550", "5.7.1", decision.refusal)
                 return milter.REJECT
@@ -112,6 +120,9 @@ class Callbacks:
             # At the top, no number of other headers can push ours out of a reader's sight.
             for name, value in reversed(decision.added):
                 context.addheader(name, space + value, 0)
+            return milter.CONTINUE
+        except milter.error:
+            _logger.warning("%s: the mail server left before it had the verdict", queue_id)
             return milter.CONTINUE
         finally:
             self._reset(context)

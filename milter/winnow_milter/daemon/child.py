@@ -3,9 +3,12 @@
 import logging
 import mmap
 import os
+import select
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from winnow_core.errors import WinnowError
@@ -18,13 +21,14 @@ _logger = logging.getLogger(__name__)
 
 
 class Child:
-    """Forks, and runs `job` with this object. All times are on the monotonic clock, and zero means not yet."""
+    """Forks, and runs `job` with this object. Times are on the monotonic clock, and zero means not yet."""
 
     def __init__(self, name: str, job: Callable[["Child"], None]) -> None:
         self.name = name
         self.born = time.monotonic()
         self._shared = memoryview(mmap.mmap(-1, 5 * 8)).cast("d")
         self._parent = os.getpid()
+        self._bell = os.eventfd(0)
         self.pid = os.fork()
         if not self.pid:
             self._run(job)
@@ -62,6 +66,14 @@ class Child:
     def dismiss(self, seconds: float, stopping: bool = False) -> None:
         self._shared[_STOPPING] = stopping or self.stopping
         self._shared[_LEAVE_BY] = min(self.leave_by or float("inf"), time.monotonic() + seconds)
+        os.eventfd_write(self._bell, 1)
+
+    def pause(self, seconds: float) -> None:
+        """Sleeps, but no longer than until the next dismissal."""
+        waiting = select.poll()
+        waiting.register(self._bell, select.POLLIN)
+        if waiting.poll(seconds * 1000):
+            os.eventfd_read(self._bell)
 
     def is_orphan(self) -> bool:
         return os.getppid() != self._parent
@@ -69,7 +81,10 @@ class Child:
     def exit_status(self) -> int | None:
         """Negative after a signal, and None while the process runs. A status is given only once."""
         pid, status = os.waitpid(self.pid, os.WNOHANG)
-        return os.waitstatus_to_exitcode(status) if pid else None
+        if not pid:
+            return None
+        os.close(self._bell)
+        return os.waitstatus_to_exitcode(status)
 
     def _run(self, job: Callable[["Child"], None]) -> NoReturn:
         status = 1
@@ -79,6 +94,8 @@ class Child:
             for number in (*STOP_SIGNALS, signal.SIGHUP):
                 signal.signal(number, lambda *_: None)
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
+            with suppress(OSError):  # the name is only for ps and top
+                Path("/proc/self/comm").write_text(f"winnow {self.name}")
             job(self)
             status = 0
         except (WinnowError, OSError) as error:

@@ -55,7 +55,7 @@ class Client:
         host: bytes = b"localhost",
         helo: bytes | None = b"localhost",
         options: int = _ALL_OPTIONS,
-        timeout: float = 30,
+        timeout: float | None = 30,
     ) -> None:
         ipv6 = isinstance(address, tuple) and ":" in address[0]
         family = socket.AF_UNIX if isinstance(address, Path) else socket.AF_INET6 if ipv6 else socket.AF_INET

@@ -22,6 +22,7 @@ from winnow_milter.settings.milter import Address
 
 # A wake-up is lost if it comes while an idle thread is just waking, and libmilter keeps up to three idle.
 _WAKERS = 4
+_IN_MEMORY = "/dev/shm"
 
 
 class Engine:
@@ -34,7 +35,9 @@ class Engine:
 
     def start(self) -> None:
         if self._listening.family == socket.AF_UNIX:
-            with tempfile.TemporaryDirectory(prefix="winnow-") as folder:
+            # In memory if possible, so that a worker can start when the disk is full.
+            parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
+            with tempfile.TemporaryDirectory(prefix="winnow-", dir=parent) as folder:
                 self._start_on(f"unix:{folder}/s")
         else:
             self._start_on("inet6:0@::1" if self._listening.family == socket.AF_INET6 else "inet:0@127.0.0.1")
@@ -54,7 +57,7 @@ class Engine:
         )
         self._thread.start()
         address: Address = Path(name) if isinstance(name, str) else name[:2]
-        self.client = Client(address)
+        self.client = Client(address, timeout=None)  # being busy is no fault; the supervisor judges
         self._wakers = itertools.cycle([Client(address) for _ in range(_WAKERS)])
 
     @property

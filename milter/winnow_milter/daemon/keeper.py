@@ -3,8 +3,8 @@
 Being apart from the workers, a slow database or a long rebuild takes no time from mail.
 """
 
+import os
 import socket
-import time
 from collections import deque
 from contextlib import suppress
 
@@ -17,7 +17,6 @@ from winnow_milter.daemon.plan import Channels, Plan
 
 SYNC_SECONDS = 0.5
 
-_NAP_SECONDS = 0.1
 _MOST_UNNOTED = 100_000
 _DATAGRAM_BYTES = 1 << 16
 
@@ -32,20 +31,17 @@ class Keeper:
         self._metrics = Trouble("no metrics are served", "metrics are served again")
 
     def run(self) -> None:
-        sync_at = 0.0
-        while True:
-            leaving = self._child.leave_by or self._child.is_orphan()
+        while not self._child.leave_by and not self._child.is_orphan():
+            with self._metrics:
+                self._export()
             self._receive()
-            if not leaving and time.monotonic() >= sync_at:
-                with self._metrics:
-                    self._export()
-            if self._sent if leaving else time.monotonic() >= sync_at:
-                with self._journal:
-                    self._sync()
-                sync_at = time.monotonic() + SYNC_SECONDS
-            if leaving:
-                return
-            time.sleep(_NAP_SECONDS)
+            with self._journal:
+                self._sync()
+            os.eventfd_write(self._channels.synced, 1)
+            self._child.pause(SYNC_SECONDS)
+        self._receive()
+        if self._sent:
+            self._opened().note_sent(self._sent)
 
     def _receive(self) -> None:
         with suppress(BlockingIOError):
@@ -54,18 +50,22 @@ class Keeper:
                 self._sent += msgspec.msgpack.decode(batch, type=list[tuple[str, str]])
 
     def _sync(self) -> None:
-        self._filter = self._filter or self._plan.site.filter()
+        spam_filter = self._opened()
         try:
             if self._sent:
-                self._filter.note_sent(self._sent)
+                spam_filter.note_sent(self._sent)
                 self._sent.clear()
         finally:  # a journal that cannot be written can still be followed
-            self._filter.sync()
+            spam_filter.sync()
+
+    def _opened(self) -> Filter:
+        self._filter = self._filter or self._plan.site.filter(daemon=True)
+        return self._filter
 
     def _export(self) -> None:
         port = self._plan.settings.metrics_port
         if port and not self._exporting:
             from winnow_milter.daemon import metrics
 
-            metrics.serve(port, self._plan.site, self._channels.totals)
+            metrics.serve(port, self._channels.totals, self._opened)
             self._exporting = True

@@ -33,5 +33,6 @@ class Channels:
 
     def __init__(self) -> None:
         self.totals = os.memfd_create("totals")  # counts for the metrics
+        self.synced = os.eventfd(0)  # readable once a keeper has tried to bring the model level
         self.to_keeper, self.from_workers = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.to_keeper.setblocking(False)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from winnow_core import Filter
 from winnow_core.errors import UnavailableError, WinnowError
 from winnow_core.message import Message
+from winnow_core.stamp import NO_MESSAGE_ID
 from winnow_milter.daemon import headers, log
 from winnow_milter.daemon.activity import Entry
 from winnow_milter.daemon.recipients import Recipients
@@ -51,7 +52,7 @@ class Policy:
         self.filter: Filter | None = None
         self.checker = Checker(settings.dns)
         self.sent: deque[tuple[str, str]] = deque(maxlen=_MOST_UNNOTED)  # Message-ID and recipient
-        # The worker's own test messages have this queue id. They are scored and counted here, and leave no trace.
+        # The worker's own test messages have this queue id. They are scored, and leave no other trace.
         self.probe_id, self.probes = secrets.token_hex(), 0
         self._limits, self._shadow = settings.thresholds, settings.milter.shadow
         self._recipients, self._recorder, self._before_waiting = recipients, recorder, before_waiting
@@ -106,16 +107,17 @@ class Policy:
         entry = Entry(time.time(), queue_id, users, judgement, message, other)
         seconds = time.perf_counter() - began
         self._recorder.add(entry, seconds)
-        line = f"{queue_id}: verdict={judgement.verdict} score={score} time={seconds * 1e3:.2f}ms client={stamp.address}"
+        shadow = f" shadow={'disagrees' if entry.disagrees else 'agrees'} other={other}" if other else ""
         log.write(
-            f"{line} shadow={'disagrees' if entry.disagrees else 'agrees'} other={other}" if other else line
+            f"{queue_id}: verdict={judgement.verdict} score={score} time={seconds * 1e3:.2f}ms"
+            f" client={stamp.address}{shadow}"
         )
         return (
             Decision(refusal="Message rejected as spam") if judgement.verdict == "reject" else Decision(added)
         )
 
     def _stamped(self, transaction: Transaction, spam_filter: Filter, users: Sequence[str]) -> Message:
-        """The message as its delivered copy will read, so that a lesson on that copy corrects this verdict."""
+        """The message as its delivered copy will read, so that a lesson on it corrects this verdict."""
         message = transaction.close()
         authenticate = spam_filter.wants_authentication(message, users)
         if authenticate or self.checker.enabled:
@@ -123,5 +125,5 @@ class Policy:
         assert transaction.lookups
         stamp = transaction.lookups.finish(message, authenticate)
         if not message.header("message-id"):
-            stamp = replace(stamp, facts=(*stamp.facts, "unset:message-id"))
+            stamp = replace(stamp, facts=(*stamp.facts, NO_MESSAGE_ID))
         return replace(message, stamp=stamp)

@@ -11,7 +11,7 @@ from pathlib import Path
 from winnow_core.errors import InputError
 from winnow_milter.settings.milter import MilterSettings
 
-USUAL_FILES = (Path("/etc/aliases"), Path("/etc/postfix/virtual"))
+USUAL_FILES = (Path("/etc/aliases"), Path("/etc/postfix/virtual"), Path("/etc/mail/virtusertable"))
 
 _CONTINUED = re.compile(r"\n[ \t]+")
 _ALIAS = re.compile(r'("[^"]*"[^\s:]*|[^\s:]+)\s*:?\s*(.*)')  # aliases(5) has the colon, virtual(5) does not
@@ -42,7 +42,7 @@ class Recipients:
             self._aliases[bare(name)] = tuple(_targets(listed))
 
     def users(self, addresses: Iterable[str], knows: Callable[[str], bool]) -> tuple[str, ...]:
-        """Everyone behind these bare addresses, once. Someone whom the filter does not know keeps an address."""
+        """Everyone behind these bare addresses, once. Whom the filter does not know keeps an address."""
         users: dict[str, None] = {}
         expanded: set[str] = set()
         waiting: list[tuple[str, tuple[str, ...]]] = [(address, ()) for address in addresses]
@@ -50,9 +50,13 @@ class Recipients:
             name, is_alias = self._resolve(address, knows, through)
             if not is_alias:
                 users[name] = None
-            elif name not in expanded:
-                expanded.add(name)
-                waiting += [(target, (*through, name)) for target in self._aliases[name]]
+            elif address not in expanded:
+                expanded.add(address)
+                # A target that is only a domain keeps the local part, as in virtual(5).
+                local = address.partition("@")[0]
+                waiting += [
+                    (local * each.startswith("@") + each, (*through, name)) for each in self._aliases[name]
+                ]
         return tuple(users)
 
     def _resolve(

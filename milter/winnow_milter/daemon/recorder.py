@@ -3,6 +3,7 @@
 `add` and `count` touch no disk, so a full or slow one never delays mail; `flush` does, on another thread.
 """
 
+import fcntl
 import os
 import time
 from bisect import bisect_left
@@ -15,6 +16,7 @@ from pathlib import Path
 import msgspec
 
 from winnow_core.errors import UnavailableError
+from winnow_core.store import files
 from winnow_core.verdict import Judgement
 from winnow_milter.daemon import counts
 from winnow_milter.daemon.activity import (
@@ -51,6 +53,7 @@ class Recorder:
         self._unscored: deque[str] = deque(maxlen=_MOST_WAITING * 10)
         self._segment, self._segment_ends = Path(), 0.0
         self._trim_at = 0.0
+        self._presence: int | None = None
         self._trouble = Trouble("mail is filtered but its record is not kept", "the record is kept again")
 
     def add(self, entry: Entry, seconds: float) -> None:
@@ -62,6 +65,8 @@ class Recorder:
         self._unscored.append(why_unscored)
 
     def flush(self) -> None:
+        with suppress(OSError):  # the next write reports it
+            self._show_presence()
         if self._scored or self._unscored:
             day = self._tally()
             counts.add(self._totals, day)
@@ -71,6 +76,12 @@ class Recorder:
         if time.time() >= self._trim_at:
             with suppress(OSError):  # the next write reports it
                 self._trim()
+
+    def _show_presence(self) -> None:
+        if self._presence is None:
+            self._make_folder()
+            self._presence = os.open(self._activity.folder, os.O_RDONLY)
+            fcntl.flock(self._presence, fcntl.LOCK_SH)
 
     def _tally(self) -> Counter[str]:
         scored = [self._scored.popleft() for _ in range(len(self._scored))]
@@ -115,10 +126,25 @@ class Recorder:
             if path.stem < (date.today() - timedelta(COUNTED_DAYS)).isoformat():
                 path.unlink(missing_ok=True)
 
+    def _make_folder(self) -> None:
+        """It belongs to the state's owner, even when root runs the milter."""
+        folder = self._activity.folder
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir(0o700)
+            if os.geteuid() == 0:
+                state = folder.parent.stat()
+                os.chown(folder, state.st_uid, state.st_gid, follow_symlinks=False)
+
     @contextmanager
     def _opened(self, path: Path, flags: int) -> Iterator[int]:
-        path.parent.mkdir(0o700, exist_ok=True)
-        descriptor = os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            descriptor = os.open(path, flags | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            self._make_folder()
+            with suppress(FileExistsError):  # another worker was first
+                os.close(files.create(path))
+            descriptor = os.open(path, flags | os.O_NOFOLLOW)
         try:
             yield descriptor
         finally:

@@ -12,6 +12,7 @@ import signal
 import time
 
 from winnow_core.errors import WinnowError
+from winnow_milter.daemon import counts
 from winnow_milter.daemon.child import STOP_SIGNALS, Child
 from winnow_milter.daemon.keeper import Keeper
 from winnow_milter.daemon.listener import Listener
@@ -19,13 +20,14 @@ from winnow_milter.daemon.notify import notify
 from winnow_milter.daemon.plan import Channels, Plan
 from winnow_milter.daemon.worker import Worker
 
-TICK_SECONDS = 0.05
+TICK_SECONDS = 0.5
+CHANGING_SECONDS = 0.01  # the tick while processes come or go
 STUCK_SECONDS = 60.0  # of silence from a worker
 RETIRED_SECONDS = 3600.0  # for the workers of before a reload to see their SMTP sessions out
 KEEPER_SECONDS = 2.0  # to finish; whatever it is doing is safe to kill
 RESPAWN_SECONDS = 1.0  # from the birth of a process that died to that of the next
 
-_SIGNALS = (*STOP_SIGNALS, signal.SIGHUP)
+_SIGNALS = (*STOP_SIGNALS, signal.SIGHUP, signal.SIGCHLD)
 _MOST_FILES = 1 << 16
 
 _logger = logging.getLogger(__name__)
@@ -56,9 +58,10 @@ class Supervisor:
             self._spawn()
             self._announce()
             self._vouch()
-            if received := signal.sigtimedwait(_SIGNALS, TICK_SECONDS):
-                if received.si_signo != signal.SIGHUP:
-                    break
+            received = signal.sigtimedwait(_SIGNALS, CHANGING_SECONDS if self._announcement else TICK_SECONDS)
+            if received and received.si_signo in STOP_SIGNALS:
+                break
+            if received and received.si_signo == signal.SIGHUP:
                 self._reload()
         self._stop()
 
@@ -85,6 +88,7 @@ class Supervisor:
             if not child.leave_by:
                 end = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
                 _logger.error("%s %d %s; starting another", child.name, child.pid, end)
+                counts.add(self._channels.totals, {"died": 1})
                 self._spawn_at[child.name] = child.born + RESPAWN_SECONDS
 
     def _spawn(self) -> None:
@@ -153,6 +157,6 @@ class Supervisor:
             for child in self._named(name):
                 child.dismiss(seconds, stopping=True)
             while self._named(name):
-                time.sleep(TICK_SECONDS / 5)
+                time.sleep(CHANGING_SECONDS)
                 self._reap()
         _logger.info("stopped")

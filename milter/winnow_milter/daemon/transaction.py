@@ -1,5 +1,6 @@
 """One message on its way in: who sends it to whom, and its content as far as it has come."""
 
+import logging
 import re
 
 import msgspec
@@ -16,6 +17,8 @@ MOST_FORGED = 200_000
 _HEADER_BATCH = 1 << 16
 # How the sendmail command of Sendmail, and that of Postfix, begin their Received header.
 _SUBMITTED = re.compile(r"\(from \S+@localhost\)|by \S+ \(\w+, from userid \d+\)")
+
+_logger = logging.getLogger(__name__)
 
 
 class Peer(msgspec.Struct):
@@ -73,7 +76,7 @@ class Transaction:
         return self._reader.close()
 
     def may_be_refused(self, message: Message) -> bool:
-        """Refusing what was submitted on this machine makes a bounce, and an uncounted recipient may want it."""
+        """Refusing mail submitted on this machine makes a bounce; an uncounted recipient may want it."""
         peer = self.peer
         submitted = peer.is_loopback and (peer.port == 0 or _SUBMITTED.match(message.header("received")))
         return bool(peer.address) and not submitted and len(self.recipients) <= MOST_RECIPIENTS
@@ -84,4 +87,7 @@ class Transaction:
             self._head.clear()
         self._reader.feed(chunk)
         if self.lookups:
-            self.lookups.feed(chunk)
+            try:
+                self.lookups.feed(chunk)
+            except Exception:
+                _logger.exception("a fault in the DNS checks; the message is scored all the same")

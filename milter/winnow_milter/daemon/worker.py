@@ -16,10 +16,11 @@ from winnow_milter.daemon.plan import PROBE, Channels, Plan
 from winnow_milter.daemon.policy import Policy
 from winnow_milter.daemon.recorder import Recorder
 
-TICK_SECONDS = 0.05
-PROBE_SECONDS = 0.5
+TICK_SECONDS = 0.1
+PROBE_SECONDS = 1.0
 # While the daemon stops, new mail waits for its successor. A silent connection is not worth more of that.
 IDLE_SECONDS = 5.0
+REBUILD_SECONDS = 10.0  # at the start, mail waits this long for a missing model to be rebuilt
 SENT_BATCH = 20  # Message-IDs in one datagram
 
 _logger = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Worker:
 
     def run(self) -> None:
         self._open_filter()
+        if self._policy.filter and not any(self._policy.filter.classifier.taught.values()):
+            select.select([self._channels.synced], [], [], REBUILD_SECONDS)
         self._callbacks.register()
         self._engine.start()
         while not self._child.leave_by:
@@ -46,7 +49,7 @@ class Worker:
         self._drain()
 
     def _tick(self) -> None:
-        time.sleep(TICK_SECONDS)
+        self._child.pause(TICK_SECONDS)
         if not self._engine.running:
             raise UnavailableError("libmilter has stopped")
         if self._child.is_orphan():
@@ -56,7 +59,7 @@ class Worker:
     def _open_filter(self) -> None:
         if self._policy.filter is None:
             with self._opening:
-                self._policy.filter = self._plan.site.filter()
+                self._policy.filter = self._plan.site.filter(daemon=True)
 
     def _probe(self) -> None:
         """Sends a message the way that mail comes, and tells the supervisor whether it was scored."""
@@ -82,7 +85,7 @@ class Worker:
         """Takes no more connections, and waits for those that are open."""
         child, callbacks = self._child, self._callbacks
         # A socket that dies with us takes along the connections still queued on it.
-        patience = time.monotonic() + 5 * TICK_SECONDS
+        patience = time.monotonic() + 2 * TICK_SECONDS
         while (
             child.stopping and select.select([self._listening], [], [], 0)[0] and time.monotonic() < patience
         ):

@@ -1,0 +1,148 @@
+"""Whatever fails, mail is delivered, with a verdict if one can be had and never with a forged one."""
+
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests import mail
+from tests.servers.milter_client import ask, load, logged, more, verdict
+from tests.servers.process import run, wait_for
+from winnow_milter.daemon.activity import Activity
+from winnow_milter.daemon.client import Client, split
+
+SPAM = mail.spam()
+FORGED = b"X-Spam-Status: No\n"
+
+FAILING = """
+from {module} import {owner} as owner
+real = owner.{method}
+def failing(self, first, *rest, **named):
+    if "poison" in repr(first):
+        raise MemoryError("as arranged")
+    return real(self, first, *rest, **named)
+owner.{method} = failing
+"""
+
+
+def score(milter):
+    return ask(milter, SPAM).added.get("X-Spam-Score")
+
+
+def test_a_fault_in_scoring_delivers_the_message_without_its_forged_verdict(altered):
+    winnow = altered(FAILING.format(module="winnow_core", owner="Filter", method="check"))
+    with winnow.serve() as milter:
+        reply = ask(milter, FORGED + mail.spam(Subject="poison"), queue_id="4FAULT")
+        assert (reply.action, reply.removed) == ("accept", [("x-spam-status", 1)])
+        assert reply.added == {"X-Winnow-Reason": "not scored, because of a fault in the filter"}
+        logged(milter, "error: 4FAULT: delivered unscored after a fault: as arranged")
+        assert verdict(ask(milter, SPAM)) == "spam"
+    assert Activity(winnow.state).summary().verdicts == {"fault": 1, "spam": 1}
+
+
+@pytest.mark.parametrize("method", ["sender", "feed"])
+def test_a_fault_in_the_dns_checks_does_not_skip_the_filter(altered, method):
+    winnow = altered(FAILING.format(module="winnow_milter.dnscheck", owner="Session", method=method))
+    with winnow.serve() as milter:
+        reply = ask(milter, FORGED + mail.spam(Subject="poison"), sender=b"<poison@example.net>")
+        assert (verdict(reply), reply.removed) == ("spam", [("x-spam-status", 1)])
+        logged(milter, "as arranged")
+
+
+def test_a_warning_from_numpy_does_not_hang_a_worker(altered):
+    winnow = altered(
+        "import numpy, winnow_core\n"
+        "check = winnow_core.Filter.check\n"
+        "winnow_core.Filter.check = lambda *a, **k: (numpy.ones(1) / 0, check(*a, **k))[1]"
+    )
+    with winnow.serve() as milter:
+        for _ in range(50):
+            with ExitStack() as stack:
+                sessions = [stack.enter_context(Client(milter.socket)) for _ in range(3)]
+                assert [verdict(each.send(SPAM)) for each in sessions] == ["spam"] * 3
+
+
+def test_messages_that_wait_for_the_dns_do_not_queue_behind_each_other(altered):
+    winnow = altered(
+        "import threading, winnow_core\n"
+        "from winnow_milter.dnscheck import Session\n"
+        "together, finish = threading.Barrier(40), Session.finish\n"
+        "winnow_core.Filter.wants_authentication = lambda self, message, users: 'slow' in message.headers\n"
+        "Session.finish = lambda self, mail, slow: (slow and together.wait(20), finish(self, mail))[1]\n"
+        "from winnow_milter.daemon import worker\n"
+        "worker.PROBE_SECONDS = 600"
+    )
+    with winnow.serve() as milter, ExitStack() as stack:
+        sessions = [stack.enter_context(Client(milter.socket)) for _ in range(40)]
+        with ThreadPoolExecutor(40) as pool:
+            replies = pool.map(lambda each: each.send(b"X-Note: slow\n" + SPAM), sessions)
+            assert [verdict(each) for each in replies] == ["spam"] * 40
+
+
+def test_a_mail_server_that_goes_away_or_talks_nonsense_harms_no_other_session(trained):
+    with trained.serve() as milter:
+        for last_words in (b"\0\0\0\1E", b"\xff\xff\xff\xffB", b"\0\0\0\1?", b"\0\0\1\0Bcut short"):
+            with Client(milter.socket) as client:
+                client.envelope(b"<>", [b"<alice@example.org>"])
+                client.content(*split(SPAM))
+                client.flush()
+                client.socket.sendall(last_words)
+        assert verdict(ask(milter, SPAM)) == "spam"
+        assert milter.stop() == 0
+        assert "Traceback" not in milter.log and "starting another" not in milter.log
+
+
+@pytest.mark.parametrize(
+    "harm", [os.unlink, lambda path: os.truncate(path, 1000)], ids=["deleted", "truncated"]
+)
+def test_a_harmed_model_heals_from_the_journal_while_mail_flows(trained, harm):
+    model = trained.state / "model"
+    with trained.serve() as milter:
+        before, size = score(milter), model.stat().st_size
+        harm(model)
+        assert ask(milter, SPAM).action == "accept"
+        wait_for(lambda: model.exists() and model.stat().st_size == size and score(milter) == before)
+        milter.stop()
+        harm(model)
+        milter.start()
+        wait_for(lambda: score(milter) == before, "the model to be rebuilt")
+
+
+def test_a_locked_journal_delays_no_mail_and_loses_no_note(trained):
+    with trained.serve() as milter, closing(sqlite3.connect(trained.state / "journal.sqlite")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        ask(milter, mail.ham(Message_ID="<asked@example.org>"), ["partner@example.net"], login=b"alice")
+        with load(lambda: verdict(ask(milter, SPAM)), threads=1) as verdicts:
+            more(verdicts, 200)
+        assert set(verdicts) == {"spam"}
+        other.rollback()
+        answer = mail.spam(From="partner@example.net", In_Reply_To="<asked@example.org>")
+        wait_for(lambda: verdict(ask(milter, answer)) == "ham")
+
+
+@pytest.fixture
+def small_disk(trained, tmp_path):
+    """The trained state, on a file system of its own."""
+    trained.state.rename(tmp_path / "before")
+    trained.state.mkdir()
+    run("mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", trained.state)
+    try:
+        run("cp", "-a", f"{tmp_path}/before/.", trained.state)
+        yield trained.state
+    finally:
+        run("umount", "--lazy", trained.state)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("fault", ["full", "ro"])
+def test_mail_is_scored_on_a_full_or_read_only_disk(trained, small_disk, fault):
+    disk = os.statvfs(small_disk)
+    options = f"size={(disk.f_blocks - disk.f_bfree) * disk.f_frsize}" if fault == "full" else fault
+    run("mount", "-o", f"remount,{options}", small_disk)
+    with trained.serve() as milter:
+        assert verdict(ask(milter, SPAM)) == "spam"
+        logged(milter, "free some space or make the folder writable")
+        run("mount", "-o", "remount,rw,size=200m", small_disk)
+        wait_for(lambda: verdict(ask(milter, SPAM)) == "spam" and "the record is kept again" in milter.log)

@@ -1,0 +1,115 @@
+"""Whose lessons apply to a message, and what a header may tell of them."""
+
+import pytest
+
+from tests import mail
+from tests.servers.milter_client import ask, verdict
+from tests.servers.process import wait_for
+from winnow_core import Filter
+from winnow_core.errors import InputError
+from winnow_milter.daemon.recipients import Recipients, bare
+from winnow_milter.settings.milter import MilterSettings
+
+KNOWN = {"alice", "bob", "carol@example.com", "d+d"}
+ALIASES = """\
+# Comments and continued lines are as in aliases(5).
+postmaster: root
+Root:       Alice  # on call
+team:       alice,
+            bob
+"odd name": bob
+bob:        \\bob, alice
+tickets:    "|/usr/bin/ticket --queue a,b"
+ping:       pong
+pong:       ping
+info@example.com    carol@example.com
+@old.example        @example.com
+@parked.example     alice
+"""
+
+
+def users(*addresses, **settings):
+    recipients = Recipients(MilterSettings(**{"alias_files": ()} | settings))
+    return set(recipients.users(map(bare, addresses), KNOWN.__contains__))
+
+
+@pytest.mark.parametrize(
+    ("address", "user"),
+    [
+        ("<Alice@Example.org>", "alice"),
+        ("alice", "alice"),
+        ("<alice+shop+more@example.org>", "alice"),
+        ('<@relay.example:"alice"@example.org>', "alice"),
+        ("<carol+news@example.com>", "carol@example.com"),
+        ("<carol@example.org>", "carol@example.org"),
+        ("<d+d@example.org>", "d+d"),
+        ("<new+tag@example.org>", "new@example.org"),
+    ],
+)
+def test_an_address_reaches_its_user(address, user):
+    assert users(address) == {user}
+
+
+def test_the_delimiter_is_the_sites():
+    assert users("alice-shop@example.org", recipient_delimiter="+-") == {"alice"}
+    assert users("alice+shop@example.org", recipient_delimiter="") == {"alice+shop@example.org"}
+
+
+@pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_the_mail_servers_alias_files_are_followed(tmp_path, saved):
+    (tmp_path / "aliases").write_bytes(saved(ALIASES))
+    expected = {
+        "postmaster+x@example.org": {"alice"},
+        "team@example.org": {"alice", "bob"},
+        '"odd name"@example.org': {"alice", "bob"},
+        "tickets@example.org": {"|/usr/bin/ticket --queue a,b"},
+        "ping@example.org": {"ping"},
+        "info@example.com": {"carol@example.com"},
+        "info@example.org": {"info@example.org"},
+        "info@old.example": {"carol@example.com"},
+        "anyone@parked.example": {"alice"},
+    }
+    assert {each: users(each, alias_files=(tmp_path / "aliases",)) for each in expected} == expected
+
+
+def test_a_missing_alias_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"cannot read .*/absent"):
+        users(alias_files=(tmp_path / "absent",))
+
+
+def test_each_user_gets_their_way_at_once_and_shared_headers_show_nobodys_taste(trained):
+    trained.configure(reject_score=5, milter={"aliases": {"sales": "alice", "team": ["alice", "bob"]}})
+    disputed = mail.ham(77)
+    with trained.serve(workers=2) as milter, Filter(trained.state) as spam_filter:
+        spam_filter.learn(disputed, "spam", user="alice")
+        spam_filter.learn(disputed, "ham", user="bob")
+        for address in ("alice@example.org", "Alice+news@example.org", "sales@example.org"):
+            assert verdict(ask(milter, disputed, [address])) == "reject"
+        assert verdict(ask(milter, disputed, ["bob@example.org"])) == "ham"
+
+        stranger = ask(milter, disputed, ["stranger@example.org"]).added
+        for addresses in (["alice@example.org", "bob@example.org"], ["team@example.org"]):
+            reply = ask(milter, disputed, addresses)
+            assert verdict(reply) == "ham"
+            assert reply.added["X-Spam-Score"] in (stranger["X-Spam-Score"], "0.0")
+
+
+def test_the_answer_to_an_authenticated_users_mail_is_not_flagged(trained):
+    answer = mail.spam(From="Partner <partner@example.net>", In_Reply_To="<asked@example.org>")
+    with trained.serve() as milter:
+        assert verdict(ask(milter, answer)) == "spam"
+        question = mail.ham(From="alice@example.org", Message_ID="<asked@example.org>")
+        ask(milter, question, ["Partner@example.net"], sender=b"<alice@example.org>", login=b"alice")
+        wait_for(lambda: verdict(ask(milter, answer)) == "ham", "the answer to be let through")
+        assert verdict(ask(milter, mail.spam(In_Reply_To="<asked@example.org>"))) == "spam"
+
+
+def test_mail_from_an_unauthenticated_client_vouches_for_no_answer(trained):
+    with trained.serve() as milter:
+        ask(milter, mail.ham(Message_ID="<planted@example.org>"), ["partner@example.net"], client="127.0.0.1")
+        ask(milter, mail.ham(Message_ID="<asked@example.org>"), ["partner@example.net"], login=b"alice")
+        assert milter.stop() == 0
+    with Filter(trained.state) as spam_filter:
+        for message_id, expected in [("<planted@example.org>", "spam"), ("<asked@example.org>", "ham")]:
+            answer = mail.spam(From="partner@example.net", In_Reply_To=message_id)
+            assert spam_filter.check(answer, ["alice"]).verdict == expected
