@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
 
 import pcre2
 
@@ -14,29 +13,45 @@ _NO_WIDTH = (
 )
 _BLANK = " \t\r\x0b\x0c\xa0\u115f\u1160\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u2800\u3000\u3164\uffa0"
 _FILLER = pcre2.compile(
-    f"([{_NO_WIDTH}])[{_NO_WIDTH}]++"
-    f"|(?=[{_BLANK}\n][{_BLANK}{_NO_WIDTH}\n])[{_BLANK}{_NO_WIDTH}]*+(\n)?[{_BLANK}{_NO_WIDTH}\n]*+"
+    f"(?=[{_BLANK}{_NO_WIDTH}\n]{{2}})(?|([{_NO_WIDTH}])[{_NO_WIDTH}]++"
+    f"|(?![{_NO_WIDTH}])(?|[{_BLANK}{_NO_WIDTH}]*+(\n)|(.))[{_BLANK}{_NO_WIDTH}\n]*+)"
 )
 _ADDRESS = pcre2.compile(
-    r"""(?i)(?:https?://|ftp://|\bwww\.)[^\s<>"\x80-\xff]*[^\s<>"'.,;:!?)\]\x80-\xff]""".encode()
+    rb"""(?i)(?:https?://|ftp://|\bwww\.)(?:[.,;:!?')\]]*+[^\0- <>"'.,;:!?)\]\x80-\xff]++)++"""
 )
-_WORD = re.compile(r"[^\W\d_]{3,12}")
+_QUOTED_FROM = re.compile(r"(?<!>)>++(?=From )")
+_WORD = re.compile(r"(?<![!-~])(?!http|www|mailto)[^\W\d_]{1,12}")
 
-_SAMPLE_WORDS = 16
-_SAMPLE_CHARACTERS = 600
+_SAMPLE_WORDS = 20
 
 
 def squeezed(text: str) -> str:
     """Each run of blanks as one, and each run of characters without width as its first."""
-    result: str = _FILLER.sub("${1:-${2:- }}", text)
+    result: str = _FILLER.sub("$1", text)
     return result
+
+
+def clipped(text: str, limit: int) -> str:
+    """Text that is too long is squeezed first, but no more of it than is needed."""
+    if len(text) <= limit:
+        return text
+    kept, step = "", limit + limit // 4
+    for at in range(0, len(text), step):
+        kept = squeezed(kept + text[at : at + step])
+        if len(kept) > limit:
+            break
+    return kept[:limit]
 
 
 def extended(text: str, more: str, limit: int) -> str:
     if len(text) >= limit or not more:
         return text
-    joined = f"{text}\n{more}" if text else more
-    return (squeezed(joined) if len(joined) > limit else joined)[:limit]
+    return clipped(f"{text}\n{more}" if text else more, limit)
+
+
+def unquoted(text: str) -> str:
+    """Without any ">" before "From ", so that a copy from an mbox reads like the original."""
+    return _QUOTED_FROM.sub("", text) if ">" in text and ">From " in text else text
 
 
 class Content:
@@ -65,14 +80,18 @@ class Content:
             self.links[link] = None
 
     def all_links(self) -> tuple[tuple[str, str], ...]:
-        for match in islice(_ADDRESS.finditer(self.typed.encode()), limits.LINK_COUNT):
-            address = match[0][: limits.LINK_TARGET].decode()
-            target = f"http://{address}" if address[0] in "wW" else address
-            self.links[target[: limits.LINK_TARGET], address[: limits.LINK_TEXT]] = None
-        return tuple(self.links)[: limits.LINK_COUNT]
+        """Those of HTML, and then the addresses in plain text."""
+        links = self.links
+        if self.typed:
+            marked = _ADDRESS.sub(b"\xff$0\xff", self.typed.encode())
+            for found in marked.split(b"\xff", 2 * limits.LINK_COUNT)[1::2]:
+                address = found.decode()
+                target = f"http://{address}" if address[0] in "wW" else address
+                links[target[: limits.LINK_TARGET], address[: limits.LINK_TEXT]] = None
+        return tuple(links)[: limits.LINK_COUNT]
 
     def or_else(self, later: "Content") -> "Content":
-        """The alternative that a client shows (RFC 2046, 5.1.4). If the other says something else, that is hidden."""
+        """The alternative that a client shows (RFC 2046, 5.1.4). The other is hidden text if it differs."""
         shown, other = (later, self) if later._preference() >= self._preference() else (self, later)
         if other._differs_from(shown):
             shown.hidden = extended(shown.hidden, other.text, limits.HIDDEN)
@@ -82,18 +101,12 @@ class Content:
         return bool(self.text or self.links or self.hidden), self.rank
 
     def _differs_from(self, shown: "Content") -> bool:
-        """By a sample of words from both ends, as comparing all would double the cost of ordinary mail."""
+        """By an even sample of words, as comparing all would double the cost of ordinary mail."""
         text = self.text
-        if len(text) > 2 * _SAMPLE_CHARACTERS:
-            text = (
-                text[:_SAMPLE_CHARACTERS].rpartition(" ")[0]
-                + " "
-                + text[-_SAMPLE_CHARACTERS:].partition(" ")[2]
-            )
-        words = [word for word in text.split() if "/" not in word]
-        sample = _WORD.findall(" ".join(words[:: len(words) // _SAMPLE_WORDS + 1]))[: 2 * _SAMPLE_WORDS]
+        step = len(text) // _SAMPLE_WORDS + 1
+        sample = {found[0] for at in range(0, len(text), step) if (found := _WORD.search(text, at, at + 200))}
         missing = [word for word in sample if word not in shown.text and word not in shown.hidden]
-        if missing:
+        if len(missing) * 8 > len(sample):
             folded = shown.text.lower()
             missing = [word for word in missing if word.lower() not in folded]
         return len(missing) * 8 > len(sample)

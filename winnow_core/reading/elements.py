@@ -1,76 +1,182 @@
-"""What an HTML tag does to the text around it: how it nests, whether it parts words, and how it is styled."""
+"""What an HTML tag does to the text around it: how it nests, whether it parts words, and how it is styled.
 
+Each name has a bit, so that a set of open elements is a number.
+"""
+
+import re
 import zlib
 from functools import lru_cache
-from typing import NamedTuple
 
+import msgspec
+
+from winnow_core import limits
 from winnow_core.reading.sheets import Sheets
-from winnow_core.reading.styles import Style, style_of
+from winnow_core.reading.styles import Role, Style, style_of
+from winnow_core.reading.tags import FIELD
 
-# What a tag does to the open elements.
-CLOSE, INLINE, NOTHING, CELL, ROW, BLOCK, ITEM, TABLE, ANCHOR = range(9)
+# Marks in the text.
+BREAK, LINK_END, PICTURE = b"\xfd", b"\xfc", b"\xfb"
 
-_KINDS = {
-    NOTHING: "area base basefont bgsound br col embed frame head hr image img input link meta param source track wbr",
-    CELL: "td th caption",
-    ROW: "tr tbody thead tfoot",
-    BLOCK: "address article aside blockquote center details dialog dir div dl fieldset figcaption figure footer "
-    "form h1 header hgroup legend listing main menu nav ol p pre section summary ul xmp",
-    ITEM: "li dd option",
-    TABLE: "table",
-    ANCHOR: "a",
-    INLINE: "b big body button em font html i s select small span strong sub sup template textarea u",
+OPEN, CLOSE, EMPTY = range(3)
+ROOT = "#root"  # opens each page, as style sheets reach its body whether or not a tag does
+
+_ROLES: dict[str, Role] = {"table": "table", "tbody": "row", "tr": "row", "td": "cell"}
+_BLOCKS = {
+    *(
+        "p",
+        "div",
+        "li",
+        "dd",
+        "ul",
+        "h1",
+        "center",
+        "blockquote",
+        "form",
+        "pre",
+        "section",
+        "article",
+        "aside",
+    ),
+    *("address", "details", "fieldset", "figcaption", "figure", "footer", "header", "legend", "main", "nav"),
+    *("summary", "xmp", "option"),
 }
-_KIND = {name: kind for kind, names in _KINDS.items() for name in names.split()}
-# These close each other.
-_SAME = {"h2": "h1", "h3": "h1", "h4": "h1", "h5": "h1", "h6": "h1", "th": "td", "dt": "dd"}
-# A byte for each name, so that the open elements can be searched at the speed of bytes.
-CODES = {name: code for code, name in enumerate(_KIND, 1)}
-_BOXES = ("br", "hr", "button", "select", "textarea", "body")
+_FORMATTING = {"a", "b", "font", "i", "u", "strong", "em", "big", "small"}
+_VOID = {
+    *(
+        "",
+        "br",
+        "hr",
+        "img",
+        "image",
+        "area",
+        "base",
+        "basefont",
+        "bgsound",
+        "col",
+        "embed",
+        "frame",
+        "input",
+    ),
+    *("link", "meta", "param", "source", "track", "wbr", "head", "style"),
+}
+# These nest alike, and may close each other.
+_SAME = {"th": "td", "caption": "td", "thead": "tbody", "tfoot": "tbody", "dt": "dd", "ol": "ul", "dl": "ul"}
+_SAME |= {f"h{level}": "h1" for level in range(2, 7)}
+
+_COMMON = ["page", *_ROLES, "a", "span", "p", "div", "font", "b"]  # small numbers are faster
+_NAMES = [*_COMMON, *sorted((_BLOCKS | _FORMATTING).difference(_COMMON))]
+_BITS = {name: 1 << at for at, name in enumerate(_NAMES)}
+_SHARED_BITS = 64  # for all other names
+PAGE, ANCHOR = _BITS["page"], _BITS["a"]
+
+
+def _bits(*names: str) -> int:
+    return sum(_BITS[name] for name in names)
+
+
+# The open elements that a start tag ends, and those that end tags inside it can still reach.
+_ENDS = dict.fromkeys([*_BLOCKS, "table"], _bits("p")) | {
+    "a": ANCHOR,
+    **{name: _bits("p", name) for name in ("li", "dd", "option")},
+    "tbody": ~_bits("table"),
+    "tr": ~_bits("table", "tbody"),
+    "td": ~_bits("table", "tbody", "tr"),
+}
+_REACHED = dict.fromkeys(_BLOCKS, _bits("page", *_ROLES, *_BLOCKS, *_FORMATTING)) | {"table": 0}
+_REACHED["ul"] &= ~_bits("li", "dd")
+
 _DEFAULTS = {
+    **dict.fromkeys([*_BLOCKS, "body"], "display:block"),
+    **dict.fromkeys(_ROLES, "display:table"),
+    **dict.fromkeys(["title", "template", "iframe", "noembed", "noframes", "datalist"], "display:none"),
+    **dict.fromkeys(
+        ["button", "select", "textarea"], "display:inline-block;font-size:13px;color:#000;background:#ddd"
+    ),
     "a": "color:#00e",
-    "template": "display:none",
-    "noembed": "display:none",
-    "button": "background:#ddd",
 }
+_LEGACY_COLOUR = re.compile(r"#[0-9a-f]{3}|#?[0-9a-f]{6}|(?!transparent)(?=.*[g-z])[a-z]+")
+_REVEALING = ";color:unknown;font-size:16px;visibility:visible"
+_COLOUR = re.compile(r"#[0-9a-f]{3}(?:[0-9a-f]{3})?\b")
 
 
-class Element(NamedTuple):
-    kind: int
-    code: int
-    gap: bytes  # what stands for its edges in the text
-    style: Style | None
+# Its action, its bit, the elements that it ends, those that can be reached from inside it, what stands for
+# its edges in the text, and its style. A plain tuple unpacks several times faster than a named one.
+Element = tuple[int, int, int, int, bytes, Style | None]
 
 
-def element(outline: bytes, sheets: Sheets) -> Element:
-    """From a tag's outline: name, class, id, the declarations that its attributes imply, and its own."""
-    name, classes, identity, implied, own = outline.decode(errors="replace").split("\1")
-    certain, possible = sheets.declarations(name, classes, identity) if sheets.rules else ("", "")
-    return _element(name, f"{implied};{certain};{own}", possible)
+class Tag(msgspec.Struct, frozen=True, eq=False, gc=False):
+    element: Element  # without style sheets
+    name: str
+    selectable: frozenset[str]  # by "*", "td", ".note" or "#top"
+    implied: str  # the declarations that its attributes stand for
+    own: str
+    words: str  # for the Message's markup
+
+    def under(self, sheets: Sheets) -> Element:
+        certain, possible = sheets.declarations(self.selectable)
+        return _element(self.name, f"{self.implied};{certain};{self.own}", possible)
+
+
+def unstyled(outline: bytes) -> bytes:
+    """For a tag whose style is past a limit. That may be meant to reveal its text, so this does."""
+    return outline.partition(FIELD)[0] + FIELD * 7 + _REVEALING.encode()
+
+
+@lru_cache(2048)
+def tag_of(outline: bytes) -> Tag:
+    fields = outline.replace(b"\0", b"").replace(FIELD, b"\0").decode(errors="ignore")
+    name, color, text, bgcolor, flags, classes, identity, own = fields.split("\0")
+    painted = name == "body" or _SAME.get(name, name) in _ROLES
+    implied = "".join(
+        declaration
+        for applies, declaration in (
+            (color and name == "font", f";color:{_legacy(color)}"),
+            (text and name == "body", f";color:{_legacy(text)}"),
+            (bgcolor and painted, f";background:{_legacy(bgcolor)}"),
+            ("background" in flags and painted, ";background-image:unknown"),
+            ("size" in flags and name == "font", ";font-size:16px"),
+            ("hidden" in flags, ";display:none"),
+        )
+        if applies
+    )
+    names = ["html", "body"] if name == ROOT else [name]
+    selectable = ["*", *names, f"#{identity}", *[f".{each}" for each in classes.split()]]
+    return Tag(
+        _element(name, f"{implied};{own}", ""),
+        name,
+        frozenset(selectable if name and name[0] != "/" else ()),
+        implied,
+        own,
+        " ".join([name, *_COLOUR.findall(implied + own)]) if name.isascii() and name.isalnum() else "",
+    )
+
+
+def _legacy(colour: str) -> str:
+    """An attribute's colour, which knows no transparency."""
+    return colour and (colour if _LEGACY_COLOUR.fullmatch(colour) else "unknown")
 
 
 def _element(name: str, declarations: str, possible: str) -> Element:
+    if len(declarations) + len(possible) > limits.STYLE_CHARACTERS:
+        declarations, possible = "", _REVEALING
+    return _cached_element(name, declarations, possible)
+
+
+@lru_cache(2048)
+def _cached_element(name: str, declarations: str, possible: str) -> Element:
     closing = name.startswith("/")
     name = name.removeprefix("/")
     name = _SAME.get(name, name)
-    kind = _KIND.get(name, INLINE) if name else NOTHING
-    code = CODES.get(name) or 128 + zlib.crc32(name.encode()) % 128
-    gap = b"\n" if name in _BOXES or kind not in (INLINE, NOTHING, ANCHOR) else b""
+    bit = (name != "page" and _BITS.get(name)) or 1 << len(_NAMES) + zlib.crc32(name.encode()) % _SHARED_BITS
     if closing:
         # Browsers make an element of a stray </p> or </br>, and read on after </body>.
-        ignored = kind == NOTHING or name in ("body", "html")
-        return Element(NOTHING if ignored else CLOSE, code, gap if name in ("p", "br") else b"", None)
-    style = style_of(f"{_DEFAULTS.get(name, '')};{declarations}", possible)
-    if style and (style.gone or style.display in ("inline", "contents")) and name != "br":
-        gap = b""
-    elif style and style.display and kind != NOTHING:
-        gap = b"\n" if not style.display.startswith("inline") else b" "
-    return Element(kind, code, b"" if style and style.gone else gap, style)
-
-
-_NO_SHEETS = Sheets()
-
-
-@lru_cache(4096)
-def unsheeted_element(outline: bytes) -> Element:
-    return element(outline, _NO_SHEETS)
+        ignored = name in _VOID or name in ("body", "html")
+        return (EMPTY if ignored else CLOSE, bit, 0, 0, BREAK if name in ("p", "br") else b"", None)
+    style, display = style_of(f"{_DEFAULTS.get(name, '')};{declarations}", possible, _ROLES.get(name))
+    gap = (
+        b"" if display in ("inline", "contents", "none") else b" " if display.startswith("inline") else BREAK
+    )
+    if name in _VOID:
+        gap = b"" if display == "none" else BREAK if name in ("br", "hr") else gap + PICTURE * (name == "img")
+        return (EMPTY, bit, 0, 0, gap, None)
+    return (OPEN, bit, _ENDS.get(name, 0), _REACHED.get(name, -1), gap, style)

@@ -31,13 +31,10 @@ END = pcre2.compile(
     rb"\n(?![ \t]|(?!--)[!-9;-~]{1,998}+[ \t]{0,99}+:)"
     rb"(?!(?:(?!--)[^\r\n][^\n]{0,998}+\n){1,8}?(?i:content-type|content-transfer-encoding|subject):)"
 )
-_FIELD_OR_BLANKS = pcre2.compile(
-    rb"\n(%s)[!-9;-~]*+[ \t]*+:(?:[ \t\0]|\n[ \t])*+|(?:[\t\0\n]| (?=[ \t\0\n]))(?:[ \t\0]|\n(?![!-9;-~]++[ \t]*+:))*+"
-    % _NAME
+_FIELD_OR_FOLD = pcre2.compile(
+    rb"(\n%s)[!-9;-~]*+[ \t]*+(:)(?:[ \t]|\n[ \t])*+|(?:\n(?![!-9;-~]++[ \t]*+:)[ \t]*+)++" % _NAME
 )
 _FIELD = re.compile(rb"\n[!-9;-~]")
-_LONG_LINE = re.compile(rf"\n[^\n]{{{limits.SIGNATURE_VALUE}}}[^\n]++")
-_ENCODED_LINE = re.compile(r"=\?[^\n]++")
 _SIGNATURE = re.compile(r"signature|seal|antispam-message|message-state|-e?id$|osg|gm-gg")
 # What filters and mail stores add at any place in the block.
 _ADDED = re.compile(
@@ -74,10 +71,11 @@ class Overflow:
 
 
 def unfolded(block: bytes, codec: str = "") -> str:
-    """A block that starts with a line break, as lines of "\\nname: value". The codec is for raw 8-bit text."""
-    if b"\r" in block:
-        block = block.replace(b"\r", b"")
-    block = _FIELD_OR_BLANKS.sub(rb"\L${1:+\n$1\: : }", block.rstrip())
+    """A block that starts with a line break, as lines of "\\nname: value". The codec reads 8-bit text."""
+    block = block.replace(b"\r", b"").replace(b"\t", b" ").replace(b"\0", b" ").rstrip()
+    block = _FIELD_OR_FOLD.sub(rb"\L$1$2 ", block)
+    if not block.startswith(b"\n"):
+        block = b"".join(block.partition(b"\n")[1:])
     try:
         return block.decode()
     except UnicodeDecodeError:
@@ -96,7 +94,7 @@ def value(lines: str, name: str) -> str:
 def summary(lines: str) -> str:
     """What a client shows of an attached message's headers."""
     return "\n".join(
-        decode_words(text[: limits.VITAL_VALUE])
+        decode_words(text[: limits.VITAL_LINE])
         for name in ("from", "subject")
         if (text := value(lines, name))
     )
@@ -104,9 +102,12 @@ def summary(lines: str) -> str:
 
 def presented(lines: str) -> str:
     """Unfolded lines as a Message keeps them."""
-    if "=?" in lines:
-        lines = _ENCODED_LINE.sub(lambda match: decode_words(match[0]), lines)
-    lines = _LONG_LINE.sub(_clipped, lines)
+    each = lines.split("\n")
+    if "?" in lines:
+        each = [_decoded(line) if "=?" in line else line for line in each]
+    if max(map(len, each)) > limits.HEADER_LINE:
+        each = [line if len(line) <= limits.HEADER_LINE else _clipped(line) for line in each]
+    lines = "\n".join(each)
     if len(lines) > limits.HEADERS:
         lines = _ADDED.sub("", lines)
         cut = f"{lines}\n".find("\n", max(0, len(lines) - limits.HEADERS))
@@ -115,14 +116,17 @@ def presented(lines: str) -> str:
     return lines[1:] + "\n" if lines else ""
 
 
-def _clipped(line: re.Match[str]) -> str:
-    name, _, text = line[0].partition(": ")
-    if name[1:] in VITAL:
-        # The address ends a From, and the parent ends References.
-        return f"{name}: {both_ends(squeezed(text), limits.VITAL_VALUE)}"
-    if name == "\nreceived":
-        return f"{name}: {both_ends(text, limits.HEADER_VALUE)}"
-    return f"{name}: {text[: limits.SIGNATURE_VALUE if _SIGNATURE.search(name) else limits.HEADER_VALUE]}"
+def _decoded(line: str) -> str:
+    name, colon, text = line.partition(": ")
+    return name + colon + decode_words(text)
+
+
+def _clipped(line: str) -> str:
+    """Both ends are kept: the address ends a From, the parent ends References, and the time ends Received."""
+    name = line[: line.find(":")]
+    if name in VITAL:
+        return both_ends(squeezed(line), limits.VITAL_LINE) if len(line) > limits.VITAL_LINE else line
+    return line[: limits.SIGNATURE_LINE] if _SIGNATURE.search(name) else both_ends(line, limits.HEADER_LINE)
 
 
 def both_ends(text: AnyStr, limit: int) -> AnyStr:

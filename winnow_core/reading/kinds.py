@@ -12,7 +12,8 @@ from winnow_core.reading.words import decode_words, parameters
 _LEAD = r"""(?:[ "']|\([^()]*+\))*+"""  # blanks, stray quotes and comments
 _TYPE = re.compile(_LEAD + r"([\w.+-]{1,30}) ?/ ?([\w.+-]{1,80})", re.ASCII)
 _TOKEN = re.compile(_LEAD + r"([\w.:-]{0,40})", re.ASCII)
-_CACHED_CHARACTERS = 120
+_FIELD = re.compile(r"\ncontent-(?:type|transfer-encoding|disposition): .*")
+_CACHED_CHARACTERS = 200
 
 
 class Kind(NamedTuple):
@@ -28,14 +29,14 @@ class Kind(NamedTuple):
 
 def kind_of(lines: str, default: str) -> Kind:
     """From unfolded header lines. Of two headers with one name, the first counts."""
-    content_type = headers.value(lines, "content-type") or default
-    encoding = headers.value(lines, "content-transfer-encoding")
-    disposition = headers.value(lines, "content-disposition")
-    common = len(content_type) + len(encoding) + len(disposition) < _CACHED_CHARACTERS
-    return (_common_kind if common else _kind)(content_type, encoding, disposition)
+    fields = "".join(_FIELD.findall(lines))
+    return (_common_kind if len(fields) < _CACHED_CHARACTERS else _kind)(fields, default)
 
 
-def _kind(content_type: str, encoding: str, disposition: str) -> Kind:
+def _kind(fields: str, default: str) -> Kind:
+    content_type = headers.value(fields, "content-type") or default
+    encoding = headers.value(fields, "content-transfer-encoding")
+    disposition = headers.value(fields, "content-disposition")
     found = _TYPE.match(content_type)
     media = f"{found[1]}/{found[2]}".lower() if found else "text/plain"
     notes = [media] if found else [media, "damage:type"]

@@ -1,4 +1,4 @@
-"""The files that users bring, as a stream of raw messages: .eml, mbox, Maildir and folders, compressed or not.
+"""The files that users bring, as raw messages: .eml, mbox, Maildir and folders, compressed or not.
 
 Input that is empty, unreadable or not mail raises an InputError that names it. In a folder, a file that is
 empty or not mail is passed over with a warning.

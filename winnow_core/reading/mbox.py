@@ -53,7 +53,7 @@ def split(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _stated_end(data: bytearray, start: int, end: int) -> int:
-    """Where Content-Length puts the end of the message. The variant mboxcl2 relies on it and quotes nothing."""
+    """Where Content-Length puts the message's end. The variant mboxcl2 relies on it and quotes nothing."""
     blank = _BLANK_LINE.search(data, start, end)
     if blank and (length := _CONTENT_LENGTH.search(data, start, blank.end())):
         return blank.end() + int(length[1]) if int(length[1]) < limits.MESSAGE_BYTES else 0

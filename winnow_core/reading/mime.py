@@ -37,7 +37,7 @@ class Reader:
             content.all_links(),
             tuple(tally.attachments),
             " ".join(tally.markup()),
-            Stamp.from_header(stamp[: limits.VITAL_VALUE]) if stamp else None,
+            Stamp.from_header(stamp[: limits.VITAL_LINE]) if stamp else None,
         )
 
 
@@ -50,6 +50,6 @@ def parse(raw: bytes) -> Message:
 def from_text(text: str) -> Message:
     """An SMS or another short text."""
     plain = Plain()
-    plain.feed(charsets.valid(text).replace("\r\n", "\n").replace("\r", "\n"), True)
+    plain.feed(charsets.valid(text), True)
     content = plain.close()
     return Message(text=content.text, links=content.all_links())

@@ -23,7 +23,7 @@ _BATCH_BYTES = 1 << 20
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, errors included. Workers are forked: items and results must pickle, the function need not."""
+    """Like `map`, errors included. Items and results must pickle; the function need not."""
     rest = iter(items)
     cores = len(os.sched_getaffinity(0))
     # The first items also fill the caches that the workers inherit.

@@ -16,14 +16,14 @@ from winnow_core.reading.kinds import Kind, kind_of
 from winnow_core.reading.multiparts import Multiparts
 from winnow_core.reading.tally import Tally
 from winnow_core.reading.texts import UNMARKED, Text
-from winnow_core.reading.transfer import Transfer
+from winnow_core.reading.transfer import MIXED, Transfer
 
 # What files put before a message: a byte-order mark, and an mbox's separator.
 _PROLOGUE = re.compile(rb"\n(?:\xef\xbb\xbf)?(?:>?From (?![ \t]*:)[^\n]{0,998}\n)*+")
 _DASHED_LINE = pcre2.compile(rb"\n--[^\r\n]")
 # No decision needs to see further than this.
 _LOOKAHEAD = 16 * limits.KIB
-_MESSAGES = ("message/rfc822", "message/global", "message/news")
+_MESSAGES = ("message/rfc822", "message/global", "message/news", "message/partial")
 
 
 class Body(Protocol):
@@ -76,6 +76,8 @@ class Walk:
     def _read_head(self, data: bytes, at: int, stop: int) -> int:
         found = headers.END.search(data, at)
         end = min(found.start(), stop) if found else stop
+        if not self._head and data[at + 1 : at + 2] in (b" ", b"\t"):  # there is no header to continue
+            end = at
         block = (self._head or b"") + data[at:end]
         if len(block) > limits.HEADER_BYTES:
             self._overflow = self._overflow or headers.Overflow()
@@ -103,7 +105,7 @@ class Walk:
             self.block, self.lines = block, lines
         elif of_message:
             self._multiparts.add(Content(headers.summary(lines)))
-        tally.count(kind)
+        tally.count(kind, len(lines))
         if tally.parts > limits.PARTS:
             self._flatten("limit:parts")
         elif kind.type.startswith("multipart/"):
@@ -173,7 +175,7 @@ class Walk:
         self._end_body()
         self._multiparts.flatten()
         self._tally.notes.append(note)
-        self._body = Text(kind_of("", "text/plain")._replace(type=UNMARKED), self._tally)
+        self._body = Text(kind_of("", "text/html")._replace(encoding=MIXED), self._tally)
 
 
 class _Encoded:

@@ -4,16 +4,26 @@ A rule under a media query or with a longer selector possibly applies, so it can
 """
 
 import re
+from functools import lru_cache
+
+import pcre2
 
 from winnow_core import limits
-from winnow_core.reading.styles import COMMENT
+from winnow_core.reading.styles import RELEVANT
 
-_PIECE = re.compile(r"([^{}]*+)(?:\{([^{}]*+)\}|([{}])|\Z)")
-_MATTERS = re.compile(
-    r"display|visibility|opacity|color|background|font|overflow|height|width|position|indent"
+_COMMENT = pcre2.compile(rb"/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|<!--|-->")
+# Whole rules in which nothing matters, and in the others each declaration that does not.
+_NEEDLESS = rb"(?!\s*+(?:%s))[^;{}]*+" % RELEVANT.encode()
+_IRRELEVANT = pcre2.compile(
+    rb"(?<![^{}])(?:[^{}]*+\{%s(?:;%s)*+\})++|(?<=[{;])(?:%s;)++|[^{};]++(*SKIP)(*FAIL)" % ((_NEEDLESS,) * 3)
 )
-_LAST_COMPOUND = re.compile(r"(?<![^\s>+~])([a-z][a-z0-9]*+|\*)?((?:[.#][\w-]++)*+)(\[[^\]]*+\])?$")
+_PIECE = re.compile(r"([^{}]*+)(?:\{([^{}]*+)\}|([{}])|\Z)")
+_ALWAYS = re.compile(r"\s*+(?:@media\s++)?(?:only\s++)?(?:screen|all)?\s*+")
+_NEVER = re.compile(r"\s*+(?:@media\s++)?(?:only\s++)?print\s*+|\s*+@[\w-]*keyframes.*", re.DOTALL)
+_LAST_COMPOUND = re.compile(r"(?<![^\s>+~])([a-z][a-z0-9]*+|\*)?((?:[.#][\w-]++)*+)([\[:]\S*+)?$")
+_ROOT = re.compile(r"(?:(?:html|body)\s++)*+")
 _PART = re.compile(r"[.#][\w-]++")
+_LONGEST_SELECTOR = 200
 
 _Rule = tuple[
     int, int, frozenset[str], bool, str
@@ -23,47 +33,60 @@ _Rule = tuple[
 class Sheets:
     def __init__(self) -> None:
         self.rules: dict[str, list[_Rule]] = {}  # by the last thing that they need: "td", ".note" or "#top"
-        self._selectors = 0
 
-    def add(self, sheet: str, certain: bool) -> None:
-        """A sheet in lower case."""
-        conditions: list[str] = []
-        sheet = COMMENT.sub("", sheet).replace("<!--", "").replace("-->", "")
-        for selectors, declarations, brace in _PIECE.findall(sheet):
-            if brace == "{":
-                conditions.append(selectors)
-            elif brace:
-                del conditions[-1:]
-            elif _MATTERS.search(declarations) and not (
-                conditions and conditions[0].strip() == "@media print"
-            ):
-                for selector in selectors.rpartition(";")[2].split(","):
-                    self._selectors += 1
-                    if self._selectors > limits.HTML_STYLES:
-                        return
-                    self._add_rule(
-                        selector.strip(), declarations[: limits.STYLE_BYTES], certain and not conditions
-                    )
+    def add(self, sheet: bytes, media: str, count: int) -> int:
+        """Takes lower case. Gives the count of selectors, raised by those of this sheet."""
+        conditions = [media[:_LONGEST_SELECTOR]]
+        certain, applies = _holds(conditions[0])
+        relevant = _IRRELEVANT.sub(b"", _COMMENT.sub(b"", sheet)).decode(errors="ignore")
+        for selectors, declarations, brace in _PIECE.findall(relevant):
+            count += 1
+            if count > limits.HTML_STYLES:
+                break
+            if brace:
+                if brace == "{":
+                    conditions.append(selectors.rpartition(";")[2][:_LONGEST_SELECTOR])
+                elif len(conditions) > 1:
+                    conditions.pop()
+                certain, applies = map(all, zip(*map(_holds, conditions[:8]), strict=True))
+            elif applies and declarations.strip():
+                count += selectors.count(",")
+                for selector in selectors.rpartition(";")[2].split(",", limits.HTML_STYLES):
+                    if found := _selector(selector.strip()[-_LONGEST_SELECTOR:]):
+                        key, specificity, needs, simple = found
+                        rules = self.rules.setdefault(key, [])
+                        rules.append((specificity, count, needs, certain and simple, declarations))
+                        del rules[: -limits.RULES_PER_TAG]
+        return count
 
-    def declarations(self, name: str, classes: str, identity: str) -> tuple[str, str]:
+    def declarations(self, has: frozenset[str]) -> tuple[str, str]:
         """Those that apply to an element, weakest first, and those that possibly do."""
-        has = {"*", name, f"#{identity}", *[f".{each}" for each in classes.split()]}
-        rules = sorted(
-            [rule for key in has & self.rules.keys() for rule in self.rules[key] if rule[2] <= has]
-        )
-        rules = rules[-limits.RULES_PER_TAG :]
-        return (
-            ";".join([rule[4] for rule in rules if rule[3]]),
-            ";".join([rule[4] for rule in rules if not rule[3]]),
-        )
+        rules = [rule for key in has for rule in self.rules.get(key, ()) if rule[2] <= has]
+        rules.sort()
+        certain = possible = ""
+        for _, _, _, sure, declarations in rules[-limits.RULES_PER_TAG :]:
+            if sure:
+                certain += f";{declarations[: limits.STYLE_CHARACTERS]}"
+            else:
+                possible += f";{declarations[: limits.STYLE_CHARACTERS]}"
+        return certain, possible
 
-    def _add_rule(self, selector: str, declarations: str, certain: bool) -> None:
-        last = _LAST_COMPOUND.search(selector[-200:])
-        if not last or not (last[1] or last[2]):
-            return
-        needs = [last[1] or "*", *_PART.findall(last[2])]
-        specificity = 100 * selector.count("#") + 10 * selector.count(".") + (needs[0] != "*")
-        certain = certain and last[0] == selector and not last[3]
-        rules = self.rules.setdefault(needs[-1], [])
-        rules.append((specificity, self._selectors, frozenset(needs), certain, declarations))
-        del rules[: -limits.RULES_PER_TAG]
+
+def _holds(condition: str) -> tuple[bool, bool]:
+    """Whether it certainly holds on a screen, and whether it possibly does."""
+    return bool(_ALWAYS.fullmatch(condition)), not _NEVER.fullmatch(condition)
+
+
+@lru_cache(2048)
+def _selector(selector: str) -> tuple[str, int, frozenset[str], bool] | None:
+    last = _LAST_COMPOUND.search(selector)
+    if not last or not last[0] or "::" in selector or ":hover" in selector:
+        return None
+    needs = [last[1] or "*", *_PART.findall(last[2])]
+    specificity = 100 * selector.count("#") + 10 * selector.count(".") + (needs[0] != "*")
+    return (
+        needs[-1],
+        specificity,
+        frozenset(needs),
+        not last[3] and bool(_ROOT.fullmatch(selector, 0, last.start())),
+    )

@@ -1,134 +1,132 @@
 """The part of CSS that decides whether text can be seen. What is not understood leaves it visible."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
-Colour = tuple[int, ...]  # red, green and blue
-UNKNOWN: Colour = ()
-TRANSPARENT: Colour = (0,)
+import msgspec
 
-_NAMED_COLOURS = dict(
-    pair.split(":")
-    for pair in (
-        "white:fff black:000 red:f00 lime:0f0 blue:00f yellow:ff0 aqua:0ff cyan:0ff fuchsia:f0f magenta:f0f "
-        "gray:808080 grey:808080 silver:c0c0c0 green:008000 navy:000080 maroon:800000 purple:800080 teal:008080 "
-        "olive:808000 orange:ffa500 snow:fffafa ivory:fffff0 ghostwhite:f8f8ff whitesmoke:f5f5f5 azure:f0ffff "
-        "floralwhite:fffaf0 mintcream:f5fffa aliceblue:f0f8ff seashell:fff5ee honeydew:f0fff0 transparent:0000"
-    ).split()
-)
-_SAME_COLOUR = 36  # summed over red, green and blue
+from winnow_core.reading.colours import TRANSPARENT, UNKNOWN, Colour, blend, colour_of
+
+Role = Literal["table", "row", "cell"]
+
 _FAINTEST = 0.05
 _SMALLEST_PIXELS = 2.0
 _OFF_SCREEN_PIXELS = -900.0
-_PIXELS = {"": 1.0, "px": 1.0, "pt": 4 / 3, "pc": 16.0, "in": 96.0, "cm": 37.8, "mm": 3.78, "%": 0.16}
-_RELATIVE = ("em", "%", "ex", "ch", "inherit", "unset", "smaller", "larger")
+_PIXELS = {"": 1.0, "px": 1.0, "pt": 4 / 3, "in": 96.0, "cm": 37.8, "mm": 3.78, "%": 0.16}
+_RELATIVE = {"em": 1.0, "%": 0.01, "ex": 0.5, "ch": 0.5}
+_OFFSETS = ("left", "top", "margin-left", "margin-top", "text-indent")
 
-_DECLARATION = re.compile(
-    r";\s*+(display|visibility|opacity|color|background(?:-color|-image)?|font(?:-size)?|overflow(?:-[xy])?"
-    r"|(?:max-)?(?:height|width)(?=\s*:\s*[01](?![0-9]))|position|(?:left|top|text-indent)(?=\s*:\s*-)|transform)"
-    r"\s*+:\s*+([^;!]{1,200})(!)?"
+# The start of a declaration that matters.
+RELEVANT = (
+    r"(?:color|font(?:-size)?|background(?:-color|-image)?|display|visibility|opacity|overflow(?:-[xy])?"
+    r"|position|transform|clip)\s*+:|(?:max-)?(?:height|width)\s*+:\s*+[01](?![0-9])"
+    rf"|(?:{'|'.join(_OFFSETS)})\s*+:\s*+-"
 )
-COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
+_DECLARATION = re.compile(r";\s*+([a-z-]++)\s*+:\s*+([^;!]*+)(!)?")
 _LENGTH = re.compile(r"([-+]?(?:[0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+))([a-z%]*)")
-_FONT_SIZE = re.compile(r"(?<![^ ])(?:0(?![^ /])|[0-9.]+[a-z%]+)")
-_HEX = re.compile(r"#?([0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
+_FONT_SIZE = re.compile(r"(?<![^ ])(?:0(?![^ /])|[0-9.]++[a-z%]+)")
+_NOTHING_LEFT = re.compile(r"scale[xy]?\(0\)|rect\((?:[01](?:px)?[, ]*+){4}\)")
+_HIDING = {
+    *(("display", "none"), ("visibility", "hidden"), ("visibility", "collapse"), ("overflow", "hidden")),
+    *(("position", "absolute"), ("position", "fixed"), ("position", "relative")),
+}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Style:
+class Style(msgspec.Struct, frozen=True, eq=False, gc=False):
     """What one element sets. None inherits."""
 
-    display: str = ""
-    gone: bool = False  # with all that it holds, and taking no room
-    faded: bool = False  # with all that it holds
-    invisible: bool | None = None
-    tiny: bool | None = None
-    ink: Colour | None = None
-    paper: Colour | None = None
+    role: Role | None
+    gone: bool  # with all that it holds, and taking no room
+    faded: bool  # with all that it holds
+    invisible: bool | None
+    size: float | None  # in pixels
+    scale: float
+    ink: Colour | None
+    paper: Colour | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Look:
+class Look(msgspec.Struct, frozen=True, eq=False, gc=False):
     """How text looks at one place in a page."""
 
     gone: bool = False
     faded: bool = False
     invisible: bool = False
-    tiny: bool = False
+    size: float = 16.0
     ink: Colour = (0, 0, 0)
     paper: Colour = (255, 255, 255)
+    # Text in a table but outside its cells is shown before it. Only rows and cells inherit from the table.
+    for_cells: "Look | None" = None
     hidden: bool = False
+    blank: bytes = b""  # what a reader sees in place of hidden text
 
 
-def style_of(declarations: str, possible: str = "") -> Style | None:
-    """Of lower-case declarations, weakest first. Those that only possibly apply can reveal but never hide."""
-    if "/*" in declarations:
-        declarations = COMMENT.sub("", declarations)
-    found = _DECLARATION.findall(f";{declarations}")
-    return (
-        _style(tuple(found), tuple(_DECLARATION.findall(f";{possible}")) if possible else ())
-        if found or possible
-        else None
-    )
+@lru_cache(2048)
+def _look(
+    gone: bool, faded: bool, invisible: bool, size: float, ink: Colour, paper: Colour, for_cells: Look | None
+) -> Look:
+    takes_no_room = gone or size < _SMALLEST_PIXELS
+    hidden = takes_no_room or faded or invisible or blend(ink, paper)
+    return Look(gone, faded, invisible, size, ink, paper, for_cells, hidden, b"" if takes_no_room else b" ")
+
+
+PLAIN = Look()
+_style = lru_cache(2048)(Style)
 
 
 @lru_cache(4096)
-def inside(outer: Look, style: Style) -> Look:
-    return _look(
+def inside(around: Look, style: Style) -> Look:
+    outer = around.for_cells if around.for_cells and style.role in ("row", "cell") else around
+    look = _look(
         outer.gone or style.gone,
         outer.faded or style.faded,
         outer.invisible if style.invisible is None else style.invisible,
-        outer.tiny if style.tiny is None else style.tiny,
+        outer.size * style.scale if style.size is None else style.size,
         outer.ink if style.ink is None else style.ink,
         outer.paper if style.paper is None else style.paper,
+        None,
     )
+    if style.role in ("table", "row"):
+        return _look(around.gone, around.faded, around.invisible, around.size, around.ink, around.paper, look)
+    return look
 
 
-@lru_cache(4096)
-def _look(gone: bool, faded: bool, invisible: bool, tiny: bool, ink: Colour, paper: Colour) -> Look:
-    blends = bool(ink and paper) and (
-        ink == TRANSPARENT or sum(abs(a - b) for a, b in zip(ink, paper, strict=True)) <= _SAME_COLOUR
-    )
-    return Look(gone, faded, invisible, tiny, ink, paper, gone or faded or invisible or tiny or blends)
+def style_of(declarations: str, possible: str, role: Role | None) -> tuple[Style | None, str]:
+    """The style and the value of `display`, from lower-case declarations, weakest first.
 
-
-_Declarations = tuple[tuple[str, str, str], ...]  # property, value, and "!" if it is important
-
-
-@lru_cache(4096)
-def _style(certain: _Declarations, possible: _Declarations) -> Style:
-    values = _cascade(certain)
+    Those that only possibly apply can reveal text but never hide it.
+    """
+    values = _cascade(declarations)
     for name, value in _cascade(possible).items():
         if name in ("color", "background-color", "background-image"):
             values[name] = "unknown"
         elif not _hides(name, value):
             values[name] = value
+    display = values.pop("display", "inline")
+    if not (values or role or display == "none"):
+        return None, display
     hiding = {name for name, value in values.items() if _hides(name, value)}
-    size = values.get("font-size", "inherit")
-    paper = _colour(values.get("background-color"))
-    return Style(
-        display=values.get("display", ""),
-        gone=bool(
-            hiding & {"display", "text-indent", "transform"}
-            or ("overflow" in hiding and hiding & {"height", "width", "max-height", "max-width"})
-            or ("position" in hiding and hiding & {"left", "top"})
-        ),
-        faded="opacity" in hiding,
-        invisible="visibility" in hiding if values.get("visibility", "inherit") != "inherit" else None,
-        tiny="font-size" in hiding or (None if size.endswith(_RELATIVE) and "rem" not in size else False),
-        ink=_colour(values.get("color")),
-        paper=UNKNOWN
-        if values.get("background-image", "none") != "none"
-        else None
-        if paper == TRANSPARENT
-        else paper,
+    paper = colour_of(values.get("background-color"))
+    if values.get("background-image", "none") != "none":
+        paper = UNKNOWN
+    style = _style(
+        role,
+        display == "none" or (bool(hiding) and _out_of_sight(hiding, display)),
+        "opacity" in hiding,
+        "visibility" in hiding if values.get("visibility", "inherit") != "inherit" else None,
+        *_size(values.get("font-size", "inherit")),
+        colour_of(values.get("color")),
+        None if paper == TRANSPARENT else paper,
     )
+    return style, display
 
 
-def _cascade(declarations: _Declarations) -> dict[str, str]:
+def _cascade(declarations: str) -> dict[str, str]:
     values = {}
-    for name, value, _ in sorted(declarations, key=lambda declaration: declaration[2]):
+    found = _DECLARATION.findall(";" + declarations) if declarations else []
+    if "!" in declarations:
+        found.sort(key=lambda declaration: declaration[2])
+    for name, value, _ in found:
         value = value.strip()
         if name == "font":
             values["font-size"] = size[0] if (size := _FONT_SIZE.search(value)) else "medium"
@@ -147,35 +145,27 @@ def _hides(name: str, value: str) -> bool:
         if name == "opacity":
             return number / (100 if unit == "%" else 1) <= _FAINTEST
         pixels = number * _PIXELS.get(unit, 16.0)
-        if name in ("left", "top", "text-indent"):
-            return pixels <= _OFF_SCREEN_PIXELS
-        return name.endswith(("font-size", "height", "width")) and 0 <= pixels < _SMALLEST_PIXELS
-    return (name, value) in {
-        *(("display", "none"), ("visibility", "hidden"), ("visibility", "collapse"), ("overflow", "hidden")),
-        *(
-            ("position", "absolute"),
-            ("position", "fixed"),
-            ("position", "relative"),
-            ("transform", "scale(0)"),
-        ),
-    }
+        return pixels <= _OFF_SCREEN_PIXELS if name in _OFFSETS else 0 <= pixels < _SMALLEST_PIXELS
+    return (name, value) in _HIDING or bool(_NOTHING_LEFT.fullmatch(value))
 
 
-def _colour(value: str | None) -> Colour | None:
-    if value is None or value in ("inherit", "unset"):
-        return None
-    if digits := _HEX.fullmatch(_NAMED_COLOURS.get(value, value)):
-        pairs = digits[1] if len(digits[1]) > 4 else "".join(digit * 2 for digit in digits[1])
-        channels = [float(byte) for byte in bytes.fromhex(pairs)]
-    elif value.startswith("rgb") and value.endswith(")"):
-        channels = [
-            float(number) * (2.55 if unit == "%" else 255 if at == 3 else 1)
-            for at, (number, unit) in enumerate(_LENGTH.findall(value))
-        ]
-    else:
-        return UNKNOWN
-    if len(channels) == 4 and channels[3] <= _FAINTEST * 255:
-        return TRANSPARENT
-    if len(channels) < 3 or min(channels[3:], default=255) < 250:
-        return UNKNOWN
-    return tuple(min(255, round(channel)) for channel in channels[:3])
+def _out_of_sight(hiding: set[str], display: str) -> bool:
+    if "position" in hiding and hiding & {"left", "top", "clip"}:
+        return True
+    # Text in a line has no box to move or to shrink, and a table grows to fit its text.
+    if display == "inline" and "position" not in hiding:
+        return False
+    shrunk = "overflow" in hiding and hiding & {"height", "width", "max-height", "max-width"}
+    return bool(
+        (shrunk and display != "table") or hiding & {"text-indent", "transform", "margin-left", "margin-top"}
+    )
+
+
+def _size(value: str) -> tuple[float | None, float]:
+    """In pixels, or else as a multiple of the parent's."""
+    length = _LENGTH.fullmatch(value)
+    if not length or length[1].startswith("-"):
+        return (None if value in ("inherit", "unset", "smaller", "larger") else 16.0), 1.0
+    if length[2] in _RELATIVE:
+        return None, float(length[1]) * _RELATIVE[length[2]]
+    return float(length[1]) * _PIXELS.get(length[2], 16.0), 1.0

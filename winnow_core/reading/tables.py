@@ -43,7 +43,7 @@ def read_text(path: Path) -> str:
 
 
 def read_texts(path: str | os.PathLike[str]) -> list[tuple[Label, str]]:
-    """Label and text of each row. Delimiter, titles and the order of the columns are found from the content."""
+    """Label and text of each row. Delimiter, titles and order of columns are found from the content."""
     content = read_text(Path(path)).rstrip("\x1a")
     _, delimiter, column, labels = max(
         (_layout(content, delimiter, labels) for labels in (LABELS, _NUMBERED) for delimiter in "\t,;|"),

@@ -1,12 +1,12 @@
 """One text part, from pieces of its encoded bytes to its Content. It stops working once it has enough."""
 
 import codecs
-import io
 import re
+from functools import cache
 
 from winnow_core import limits
 from winnow_core.reading import charsets
-from winnow_core.reading.content import Content, squeezed
+from winnow_core.reading.content import Content, clipped, unquoted
 from winnow_core.reading.html import Page
 from winnow_core.reading.kinds import Kind
 from winnow_core.reading.tally import Tally
@@ -20,6 +20,7 @@ _PAGES = ("text/html", "text/enriched", "text/richtext", "text/x-amp-html", "tex
 _LOOKS_LIKE_A_PAGE = re.compile(rb"(?i)<(?:html|body|table|div|font|br|p|a href)\b")
 _META_CHARSET = re.compile(rb"""(?i)<meta[^<>]{1,200}?charset ?= ?["']?([\w-]{1,40})""")
 _META_BYTES = 2048
+_STRAY_RETURNS = re.compile(r"\r\r*+\n?")
 
 
 class Plain:
@@ -28,9 +29,11 @@ class Plain:
         self._joins_lines = joins_lines
 
     def feed(self, window: str, last: bool) -> None:
+        if "\r" in window:
+            window = _STRAY_RETURNS.sub("\n", window.replace("\r\n", "\n"))
+        window = unquoted(window)
         text = self.content.text + (window.replace(" \n", "") if self._joins_lines else window)
-        text = text.strip() if last else text.lstrip()
-        self.content.text = squeezed(text)[: limits.TEXT] if len(text) > limits.TEXT else text
+        self.content.text = clipped(text.strip() if last else text.lstrip(), limits.TEXT)
 
     def close(self) -> Content:
         self.content.typed = self.content.text
@@ -38,11 +41,8 @@ class Plain:
 
 
 class Text:
-    """Windows are cut from the decoded text, so they fall alike whatever the line ends."""
-
     _form: Plain | Page
-    _decoder: io.IncrementalNewlineDecoder | None = None
-    _pending = ""
+    _decoder: codecs.IncrementalDecoder | None = None
     _full = False
 
     def __init__(self, kind: Kind, tally: Tally) -> None:
@@ -63,38 +63,31 @@ class Text:
         return content
 
     def _read(self, block: bytes, last: bool) -> None:
-        text = self._pending + self._characters(block, last)
-        while not self._full and (last or len(text) > limits.WINDOW_CHARACTERS):
-            window, text = text[: limits.WINDOW_CHARACTERS], text[limits.WINDOW_CHARACTERS :]
-            self._form.feed(window, last and not text)
-            self._tally.characters += len(window)
-            spent = self._tally.characters > limits.SOURCE_CHARACTERS
-            if spent:
-                self._tally.notes.append("limit:source")
-            self._full = spent or not text or len(self._form.content.text) >= limits.TEXT
-        self._pending = text
-
-    def _characters(self, block: bytes, last: bool) -> str:
+        if self._full:
+            return
         decoder = self._decoder = self._decoder or self._start(block)
         try:
             text = decoder.decode(block, last)
         except UnicodeError:  # the ISO 2022 codecs give up on an escape sequence that has no end
             decoder.reset()
-            text = block.decode("ascii", "replace").replace("\r", "")
-        return charsets.valid(text) if self._codec == "utf-7" else text
+            text = block.decode("ascii", "replace")
+        self._form.feed(charsets.valid(text) if self._codec == "utf-7" else text, last)
+        self._full = len(self._form.content.text) >= limits.TEXT
 
-    def _start(self, block: bytes) -> io.IncrementalNewlineDecoder:
+    def _start(self, block: bytes) -> codecs.IncrementalDecoder:
         kind = self._kind
         codec = kind.codec
         if kind.type in _PAGES or (kind.type == UNMARKED and _LOOKS_LIKE_A_PAGE.search(block)):
             self._form = Page(self._tally)
             codec = codec or _declared_in_page(block)
+            self._tally.codec = self._tally.codec or codec
         else:
             self._form = Plain(kind.joins_lines)
         self._codec = charsets.codec_for(block, codec)
-        self._tally.codec = self._tally.codec or codec
-        decoder = codecs.getincrementaldecoder(self._codec)("replace")
-        return io.IncrementalNewlineDecoder(decoder, translate=True)
+        return _decoder_class(self._codec)("replace")
+
+
+_decoder_class = cache(codecs.getincrementaldecoder)
 
 
 def _declared_in_page(block: bytes) -> str:

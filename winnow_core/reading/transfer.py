@@ -12,16 +12,18 @@ MIXED = "mixed parts"
 
 _BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64))
-# A footer that a list added, or text that was never encoded: it opens with a rule or with two plain words.
+_WORD = rb"(?:[A-Z]?[a-z]{1,15}+|[A-Z]{2,15}+)(?![A-Za-z0-9+/=])"
+# A footer that a list added, or text that was never encoded. It lasts until base64 starts again.
 _PROSE = re.compile(
-    rb"(?m)^((?:[-_*~]{2}[-_*~= ]*+\r?$|[A-Z]?[a-z]{1,15}[,.:!]? [A-Z]?[a-z]{1,15}(?![A-Za-z0-9+/=])|<[!a-z]{2})"
-    rb".*+(?:\n(?![A-Za-z0-9+/]{16,}+=*+\r?$).*+)*+)"
+    rb"(?m)((?:^[-_*~]{2}[-_*~= ]*+\r?$|^<[!a-z]{2}|^[\x80-\xff]{4}|^<?(?:https?://|www\.)"
+    rb"|^[-*\[( ]{0,9}+%s[,.:!]? %s|(?<==) %s|^\r?\n%s[,.:!]?\r?$)"
+    % ((_WORD,) * 4)
+    + rb".*+(?:\n(?![A-Za-z0-9+/]{16,}+=*+\r?$).*+)*+)"
 )
 _PADDING = re.compile(rb"=+")
 _PADDED_SOFT_BREAK = pcre2.compile(
     rb"=[ \t]++(?=\r?\n)(*MARK:=)|=(?==[0-9A-F]{2}|=\r?\n|\r(?!\n))(*MARK:=3D)"
 )
-_QUOTED_FROM = re.compile(rb"(?m)^>++(?=From )")
 _STRUCTURE = pcre2.compile(rb"(?im)^(?:(?:--\S*+[ \t\r]*+$|content-[\w-]++:.*+(?:\n[ \t].*+)*+)\s*+)++")
 _BASE64_LINES = re.compile(rb"(?m)^((?:[A-Za-z0-9+/]{20,}+=*+\r?\n)++(?:[A-Za-z0-9+/]*+=*+\r?\n)?)")
 _UUENCODED_LINE = re.compile(rb"(?m)^[!-M][ -`]{2,61}(?=\r?$)")
@@ -61,7 +63,7 @@ class Transfer:
             return _quoted_printable(block)
         if encoding == MIXED:
             return _mixed(block)
-        return _uudecode(block) if "uue" in encoding else _unquoted(block)
+        return _uudecode(block) if "uue" in encoding else block
 
     def _base64(self, block: bytes, last: bool) -> bytes:
         try:
@@ -69,14 +71,14 @@ class Transfer:
                 return binascii.a2b_base64(block.replace(b"\r", b"").replace(b"\n", b""), strict_mode=True)
         except binascii.Error:
             pass
-        *pieces, end = _PROSE.split(self._rest + b"\n" + block)
+        *pieces, end = _PROSE.split(self._rest + b"\n" * bool(self._rest) + block)
         clean = end.translate(None, _NOT_BASE64)
         if pieces or len(clean) != len(end.translate(None, b"\r\n \t")):
             self._notes.append("damage:base64")
         whole = len(clean) - (0 if last else len(clean.rpartition(b"=")[2]) % 4)
         self._rest = clean[whole:]
         pieces[::2] = map(from_base64, pieces[::2])
-        pieces[1::2] = [b"\n" + _unquoted(prose) + b"\n" for prose in pieces[1::2]]
+        pieces[1::2] = [b"\n" + prose + b"\n" for prose in pieces[1::2]]
         return b"".join(pieces) + from_base64(clean[:whole])
 
 
@@ -93,14 +95,9 @@ def _mixed(block: bytes) -> bytes:
     return b"".join(pieces)
 
 
-def _unquoted(block: bytes) -> bytes:
-    """Without any ">" before "From ", so that a copy from an mbox reads like the original."""
-    return _QUOTED_FROM.sub(b"", block) if b">From " in block else block
-
-
 def _quoted_printable(block: bytes) -> bytes:
     # binascii misses a soft break with blanks after it, and lets a stray "=" swallow what follows.
-    return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"${*MARK}", _unquoted(block)))
+    return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"${*MARK}", block))
 
 
 def _uudecode(block: bytes) -> bytes:

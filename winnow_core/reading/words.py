@@ -1,4 +1,4 @@
-"""Text inside headers: encoded words (RFC 2047) and parameters (RFC 2231), read as leniently as clients do."""
+"""Text inside headers: encoded words (RFC 2047) and parameters (RFC 2231), as leniently as clients read it."""
 
 import binascii
 import re
@@ -9,8 +9,10 @@ from urllib.parse import unquote_to_bytes
 from winnow_core.reading import charsets
 from winnow_core.reading.transfer import from_base64
 
-_WORD = r"=\?([^?\s]{0,40})\?([bBqQ])\?((?:[^?\n]++|\?(?![=bBqQ]|\Z)|\?(?=[bBqQ](?!\?))){0,20}+)(?:\?=|\??$)"
-_ENCODED_WORD = re.compile(_WORD, re.MULTILINE)
+_ENCODED_WORD = re.compile(
+    r"=\?([^?\s]{0,40})\?([bBqQ])\?"
+    r"((?:[^?\n]++|\?(?![=bBqQ]|\Z)|\?(?=[bBqQ](?!\?))){0,20}+)(?:\?=|\??$)"
+)
 _PARAMETER = re.compile(
     r"""[; ]([\w-]{1,40}+)(?:\*([0-9]{1,3}))?(\*)? ?= ?(?:"((?:[^"\\]++|\\.?)*+)"?|((?:[^; ]++| (?![\w*-]++=))*+))"""
 )
@@ -21,7 +23,8 @@ _LINE_BREAKS = re.compile(r"[\0-\x1a\x1c-\x1f\x85\u2028\u2029]")
 def decode_words(value: str) -> str:
     """One line. Adjacent words are joined first, as senders split characters between them."""
     pieces = _ENCODED_WORD.split(value)
-    decoded, pending, codec = [pieces[0]], [], ""
+    decoded, codec = [pieces[0]], ""
+    pending: list[bytes] = []
     for at in range(1, len(pieces), 4):
         label, kind, payload, after = pieces[at : at + 4]
         named = charsets.codec_named(label.partition("*")[0])

@@ -1,0 +1,258 @@
+"""What a page shows is text, and what it hides is hidden."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from selectolax.lexbor import LexborHTMLParser
+
+from winnow_core import limits
+from winnow_core.reading.mime import parse
+
+
+def read(page):
+    return parse(b"Content-Type: text/html; charset=utf-8\n\n" + page.encode())
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "ot<b></b>t<!-- <p> -->er",
+        "<span>ot</span><FONT size=2>ter</FONT>",
+        "ot<xyz>t</abc>er",
+        "ot<!x>t<?y>e</ z>r",
+        "ot<!-->t<!--->e<!-- --!>r",
+        "ot<wbr>t<img src=x>er",
+        "ot</div>t<td>er",
+        "ot<b title='>' lang=\"<p>\">ter",
+        "ot<b\ntitle=it's>ter",
+        "&#111;t&#x74;&#101r",
+        "ot\0ter",
+        "ot<div style='display:inline'>t</div>er",
+        "ot<div hidden>x<br><p>y</p></div>ter",
+        "ot<span style='font-size:0'> x </span>ter",
+        "ot<script>if (a<b) x='</p>'</script>ter",
+        "ot<style>p > b {color:red}</STYLE >ter",
+        "<!DOCTYPE html><head><title>x</title></head><body>ot</body></html>ter",
+        "<!--[if !mso]><!-->otter<!--<![endif]-->",
+        "<textarea hidden><!--</textarea>otter<!-- -->",
+        "<head>otter",
+    ],
+)
+def test_a_word_is_whole_whatever_lies_inside_it(page):
+    assert read(page).text == "otter"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "sea<br>otter",
+        "sea</br>otter",
+        "sea</p>otter",
+        "<p>sea</p>otter",
+        "<h2>sea</h2>otter",
+        "<ul><li>sea<li>otter",
+        "<table><tr><td>sea<td>otter",
+        "sea<hr>otter",
+        "sea&nbsp;otter",
+        "sea\notter",
+        "<span style='display:block'>sea</span>otter",
+        "sea<font color=white>x</font>otter",
+    ],
+)
+def test_words_that_stand_apart_stay_apart(page):
+    assert read(page).text.split() == ["sea", "otter"]
+
+
+def test_signs_that_start_no_tag_or_entity_are_text():
+    assert (
+        read("1 < 2 <3 &amp; R&D &lt;b&gt; &#150; &#x110000; AT&T <").text == "1 < 2 <3 & R&D <b> – � AT&T <"
+    )
+
+
+HIDING = [
+    "display:none",
+    "DISPLAY : None !important; display:block",
+    "display:/* x */none",
+    "visibility:hidden",
+    "opacity:0",
+    "opacity:.01",
+    "font-size:0",
+    "font-size:1px",
+    "font-size:0.01em",
+    "font:0/0 a",
+    "color:#fff",
+    "color:#FEFEFE",
+    "color:white",
+    "color:rgb(255, 255, 255)",
+    "color:hsl(0,0%,100%)",
+    "color:rgba(0,0,0,0)",
+    "color:transparent",
+    "color:#c00;background:#cc0000",
+    "background-color:black",
+    "max-height:0;overflow:hidden",
+    "width:0px;overflow-x:hidden",
+    "position:absolute;left:-9999px",
+    "position:absolute;clip:rect(0,0,0,0)",
+    "text-indent:-100em",
+    "transform:scale(0)",
+]
+
+
+@pytest.mark.parametrize("style", HIDING)
+@pytest.mark.parametrize(
+    "page", ['<div style="margin:0;{}">', "<style>.a{{margin:0}} .x {{ {} }}</style><div class='y x'>"]
+)
+def test_a_style_hides_text(page, style):
+    message = read(f"sea {page.format(style)}he<b>ron</b></div> otter")
+    assert (message.text.split(), message.hidden) == (["sea", "otter"], "heron")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<p hidden>heron</p>otter",
+        "<title>heron</title>otter",
+        "<template><p>heron</p></template>otter",
+        "<img alt=heron>otter",
+        "<font color=FFFFFF>heron</font>otter",
+        "<body bgcolor=navy text=navy>heron <font color=white>otter",
+        "<table bgcolor=black><tr><td>heron<td style=color:#fff>otter</table>",
+        "<table hidden><tr><td>heron</td></tr>otter</table>",
+        "<table><tr><td><font color=white>heron<td>otter",
+        "<table><tr hidden><td>heron<tr><td>otter",
+        "<p hidden>heron<p>otter",
+        "<ul><li hidden><ul><li>heron</ul><li>otter",
+        "<div hidden><div></div>heron</div>otter",
+        "<div hidden><table><tr><td></div>heron</table></div>otter",
+        "<div hidden><p style=display:block>heron</p></div>otter",
+        "<div style=opacity:0><p style=opacity:1>heron</p></div>otter",
+        "<div style=font-size:0><p style=font-size:14px>otter</p>heron</div>",
+        "<div style=font-size:0><font size=2>otter</font><p style=font-size:2em>heron</div>",
+        "<div style=font-size:1px>heron<p style=font-size:1500%>otter",
+        "<div style=visibility:hidden>heron<p style=visibility:visible>otter",
+        "<div style=color:#fff>heron<a href=x>otter</a>",
+        "<div style=color:#fff>heron<p style=background:#036>otter",
+        "<p style=display:none style=display:block>heron</p>otter",
+        "<style>#x,i{display:none}</style><p id=x>he<i>ron</i></p>otter",
+        "<p class=x>heron</p>otter<style><!-- p.x{display:none} --></style>",
+        "<style>@media screen{body .x{display:none}}</style><p class=x>heron</p>otter",
+        "<style>p{display:none}.x{display:block}</style><p>heron<p class=x>otter",
+        "<style>.x{display:none}</style><p class=x>heron<p class=x style=display:block>otter",
+        "<style>.x{display:none!important}</style><p class=x style=display:block>heron</p>otter",
+        "<style>body{background:#000}</style>heron<p style=color:#fff>otter",
+        "otter<!-- heron",
+    ],
+)
+def test_only_what_is_hidden_is_hidden(page):
+    message = read(page)
+    assert (message.text, message.hidden.strip("!- ")) == ("otter", "heron")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<p style='font-size:10px;opacity:0.5;color:#999;line-height:0'>",
+        "<p style='height:0'>",
+        "<p style='overflow:hidden;height:100px'>",
+        "<span style='overflow:hidden;height:0'>",
+        "<p style='display:none;display:block'>",
+        "<p style='/*;display:none;*/'>",
+        "<p style=\"font-family:';display:none;'\">",
+        "<p style='border-color:#fff;mso-hide:all;x-display:none'>",
+        "<p title='style=display:none hidden' data-style=display:none aria-hidden=true>",
+        "<p style='color:#fff;background:url(sea.png)'>",
+        "<p style='color:#fff;background:linear-gradient(red,blue)'>",
+        "<p style='color:#fff;background:rebeccapurple'>",
+        "<table background=sea.png><tr><td><font color=white>",
+        "<body color=white><span bgcolor=black><font text=white color=fff>",
+        "<style>@media (max-width:600px){.x{display:none}}</style><p class=x>",
+        "<style>.x{display:none}@media (max-width:600px){.x{display:block}}</style><p class=x>",
+        "<style media=print>p{display:none}</style><style>@media print{p{display:none}}</style><p>",
+        "<style>.y .x,.x.y,div.x,.x:hover,.x::before{display:none}/* .x{display:none} */</style><p class=x>",
+        "<style>.y p{background:#000}</style><div class=y><p style=color:#fff>",
+        "<img style=display:none><br hidden><input hidden>",
+        "<noscript>",
+    ],
+)
+def test_text_that_can_be_seen_is_never_hidden(page):
+    message = read(f"{page}otter")
+    assert (message.text, message.hidden) == ("otter", "")
+
+
+@pytest.mark.parametrize(
+    "filler",
+    [
+        f"<div hidden>{'heron ' * 100_000}</div>",
+        f"<style>{'.a{color:red}' * 30_000}</style>",
+        f"<!--{'heron ' * 100_000}-->",
+        f"<img src='data:{'A>' * 200_000}'>",
+        "&zwnj;&nbsp;\u034f " * 30_000,
+        "<p> </p>" * 20_000,
+    ],
+    ids=["hidden", "sheet", "comment", "attribute", "no width", "paragraphs"],
+)
+def test_filler_pushes_out_no_text(filler):
+    message = read(f"{filler}<p>sea otter")
+    assert message.text.replace("\u200c", "").split() == ["sea", "otter"]
+    assert len(message.hidden) <= limits.HIDDEN
+
+
+def test_links_come_with_their_text_and_pictures_without():
+    page = """<img alt="a src=b" src='https://c.example/d.png'>
+        <a data-href=no HREF=" https://a.exa\nmple/?x=1&amp;y=2&copy=3">www.<b>bank</b>.example<i hidden>x</i></a> and
+        <a href=mailto:a@b.example>write\n to us<a name=end>end</a><form action=https://e.example>"""
+    assert read(page).links == (
+        ("https://a.example/?x=1&y=2&copy=3", "www.bank.example"),
+        ("mailto:a@b.example", "write to us"),
+        ("https://c.example/d.png", ""),
+        ("https://e.example", ""),
+    )
+
+
+@pytest.mark.parametrize("decoy", ["<a href=/{}></a>", "<a hidden href=/{}>x</a>", "<img src=/{}>"])
+def test_links_that_cannot_be_seen_push_out_no_others(decoy):
+    decoys = "".join(decoy.format(number) for number in range(500))
+    links = read(f"{decoys}<a href=/text>otter</a><a href=/picture><img></a>").links
+    assert links[:2] == (("/text", "otter"), ("/picture", ""))
+
+
+SYNTAX = [
+    "<b>",
+    "</b>",
+    "<p>",
+    "</p>",
+    "<div>",
+    "</div>",
+    "<i x=",
+    "<br/>",
+    "<!--",
+    "-->",
+    "<!",
+    "<?",
+    "</",
+    "<",
+]
+SYNTAX += [
+    ">",
+    '"',
+    "'",
+    "=",
+    " ",
+    "-",
+    "x",
+    "y",
+    "&amp;",
+    "&#65;",
+    "<style>",
+    "</style>",
+    "<textarea>",
+    "</textarea>",
+]
+
+
+@given(st.lists(st.sampled_from(SYNTAX), max_size=25).map("".join))
+def test_the_text_is_that_of_a_browsers_parser(page):
+    page += "\"'></textarea></style>-->z"
+    tree = LexborHTMLParser(f"<body>{page}")
+    tree.strip_tags(["style"])
+    assert "".join(read(page).text.split()) == "".join(tree.body.text().split())
