@@ -9,6 +9,7 @@ from winnow_milter.settings import Settings
 
 if TYPE_CHECKING:
     from winnow_core import Filter
+    from winnow_core.store.backup import Progress
 
 SYSTEM_CONFIG = Path("/etc/winnow/winnow.yaml")
 SYSTEM_STATE = Path("/var/lib/winnow")
@@ -41,10 +42,16 @@ class Site:
             return SYSTEM_STATE
         return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "winnow"
 
-    def filter(self) -> "Filter":
+    def filter(self, *, daemon: bool = False, progress: "Progress | None" = None) -> "Filter":
         from winnow_core import Filter
 
         settings = self.settings
         return Filter(
-            self.state, journal=settings.journal, algorithm=settings.algorithm, thresholds=settings.thresholds
+            self.state,
+            journal=settings.journal,
+            algorithm=settings.algorithm,
+            thresholds=settings.thresholds,
+            keep=settings.keep,
+            daemon=daemon,
+            progress=progress,
         )

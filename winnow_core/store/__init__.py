@@ -1,1 +1,4 @@
-"""What is kept on disk: the journal, and the model that replays it."""
+"""What is kept: the journal of lessons, and the model file that is its replay.
+
+Scoring needs only `view`, `model`, `replies` and `files`, which import no database code.
+"""

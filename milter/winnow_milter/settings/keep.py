@@ -1,7 +1,7 @@
-"""The `keep` section of the settings."""
+"""The `keep` section of the settings: how long and how large the journal may get."""
 
-from winnow_milter.settings.section import Section
+from winnow_core.store.keep import Keep
 
 
-class KeepSettings(Section, frozen=True):
+class KeepSettings(Keep, frozen=True, forbid_unknown_fields=True):
     pass

@@ -1,0 +1,85 @@
+"""`winnow train`: learn from labelled mail and texts."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from winnow_core.lesson import Label, Lesson
+from winnow_core.reading import mailboxes
+from winnow_core.reading.tables import read_texts
+from winnow_milter.cli.output import echo_json, json_option, progress
+from winnow_milter.site import Site
+
+_PATH = click.Path(readable=False, allow_dash=True, path_type=Path)
+
+Paths = tuple[Path, ...]
+
+
+@click.command()
+@click.option("--spam", multiple=True, type=_PATH, help="A message, mbox, Maildir or folder of spam.")
+@click.option("--ham", multiple=True, type=_PATH, help="The same, of good mail.")
+@click.option(
+    "--index", multiple=True, type=_PATH, metavar="FILE", help="Lines of 'spam PATH' or 'ham PATH'."
+)
+@click.option(
+    "--texts", multiple=True, type=_PATH, metavar="FILE", help="A CSV or TSV table of label and text."
+)
+@click.option("--imap", is_flag=True, help="Inbox, Archive and Junk of the mailboxes in the settings.")
+@click.option("--user", metavar="NAME", help="Teach as this mailbox. With --imap, read only this mailbox.")
+@json_option
+@click.pass_obj
+def train(
+    site: Site,
+    spam: Paths,
+    ham: Paths,
+    index: Paths,
+    texts: Paths,
+    imap: bool,
+    user: str | None,
+    as_json: bool,
+) -> None:
+    """Learn from mail or texts whose labels you know.
+
+    Options may be repeated, and a PATH of - is standard input. Spam and ham are mixed, oldest first, so give
+    both in one run. A message counts once however often it is trained, with its latest label. A single
+    message is a correction: the filter learns until it gets that message right.
+    """
+    if not (spam or ham or index or texts or imap):
+        raise click.UsageError("Give something to learn from: --spam, --ham, --index, --texts or --imap.")
+
+    def examples() -> Iterator[tuple[Label, bytes | str] | Lesson]:
+        for path in texts:
+            yield from read_texts(path)
+        for path in index:
+            yield from ((label, mail.raw) for label, mail in mailboxes.read_index(path))
+        # Ham comes last, so that a message in both is taken for good mail.
+        yield from _labelled("spam", spam)
+        yield from _labelled("ham", ham)
+        if imap:
+            from winnow_milter.watcher import existing
+
+            yield from existing.lessons(site.settings, user)
+
+    with site.filter(progress=progress) as spam_filter:
+        trained = spam_filter.train(examples(), user=user or "", by_date=bool(spam or ham or imap))
+        missing = [label for label, count in spam_filter.classifier.taught.items() if not count]
+    if as_json:
+        echo_json(trained)
+        return
+    known = f" {trained.known:,} known already." if trained.known else ""
+    click.echo(f"Learned {trained.spam:,} spam and {trained.ham:,} ham.{known}")
+    if trained.conflicts:
+        click.echo(
+            f"{trained.conflicts:,} came as both spam and ham, and kept the label read last.", err=True
+        )
+    if missing:
+        click.echo(f"Nothing is flagged until some {' and '.join(missing)} has been learned too.", err=True)
+
+
+def _labelled(label: Label, paths: Paths) -> Iterator[tuple[Label, bytes]]:
+    for path in paths:
+        piped = str(path) == "-"
+        for mail in mailboxes.read_stream(sys.stdin.buffer, "stdin") if piped else mailboxes.read(path):
+            yield label, mail.raw

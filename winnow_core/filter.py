@@ -1,0 +1,229 @@
+"""The library's front: one filter on one state folder.
+
+Any number of threads and processes may use the same folder. A lesson is on disk when its call returns, and in
+effect for all of them. The methods that score import no database code, which is why the others import late.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, get_args
+
+from winnow_core import policy
+from winnow_core.classifier import Classifier
+from winnow_core.errors import InputError, UnavailableError
+from winnow_core.learners import Algorithm
+from winnow_core.lesson import Label, Lesson, Origin
+from winnow_core.lists import Action, Rule
+from winnow_core.message import Message
+from winnow_core.reading.mime import from_text, parse
+from winnow_core.store import files
+from winnow_core.store.keep import Keep
+from winnow_core.store.model import Model, now, source_of
+from winnow_core.store.view import JOURNAL, View, has_lists
+from winnow_core.verdict import Evidence, Judgement, Thresholds
+
+if TYPE_CHECKING:
+    from winnow_core.store.backup import Progress
+    from winnow_core.store.journal import Journal
+    from winnow_core.store.records import Record
+    from winnow_core.store.training import Trained
+    from winnow_core.store.writer import Writer
+
+Readable = bytes | str | Message  # mail, a text such as an SMS, or either one parsed
+
+_TENDED_MILLISECONDS = 2000
+
+
+class Filter:
+    """`journal` is a PostgreSQL URL; without one the journal is a file in `state`. `keep` bounds it.
+
+    A `daemon` calls `sync` regularly, or runs beside one that does. Its scoring never waits for a repair,
+    and it spaces rebuilds out. `progress` wraps the items of long work, given a description and their number.
+    """
+
+    def __init__(
+        self,
+        state: str | os.PathLike[str],
+        *,
+        journal: str | None = None,
+        algorithm: Algorithm = "adaptive",
+        thresholds: Thresholds | None = None,
+        keep: Keep | None = None,
+        daemon: bool = False,
+        progress: "Progress | None" = None,
+    ) -> None:
+        if algorithm not in get_args(Algorithm):
+            raise InputError(f"the algorithm is one of {', '.join(get_args(Algorithm))}, not {algorithm!r}")
+        self.state = Path(state).expanduser().absolute()
+        self._address, self._algorithm, self._keep = journal or None, algorithm, keep
+        self._thresholds, self._daemon, self._progress = thresholds or Thresholds(), daemon, progress
+        self._view = View(self.state, algorithm, self._thresholds)
+        self._inspected = daemon
+        self._view.stored()  # state that is unreadable, or of a newer release, is refused now
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if "_writer" in vars(self):
+            self.journal.close()
+
+    def check(
+        self, message: Readable, users: Sequence[str] = (), *, evidence: int = 0, sender: str | None = None
+    ) -> Judgement:
+        """The verdict for these recipients, with that many tokens as evidence. `sender` is for an SMS."""
+        model = self._model()
+        return policy.judge(model, self._view.lists(model), _read(message), _names(users), evidence, sender)
+
+    def explain(self, message: Readable, user: str = "") -> list[Evidence]:
+        """Every part of the score, strongest first. The points add up to it."""
+        message = _read(message)
+        parts = self.classifier.explain(message, user.lower())
+        judgement = self.check(message, [user])
+        if abs(rest := judgement.score - sum(part.points for part in parts)) > 2e-3:
+            parts.append(Evidence("rule", judgement.reason, rest))
+        return sorted(parts, key=lambda part: -abs(part.points))
+
+    def wants_authentication(self, message: Readable, users: Sequence[str] = ()) -> bool:
+        """Whether an allow list would pass this message if its sender proved to be real."""
+        return policy.wants_authentication(self._view.lists(self._model()), _read(message), _names(users))
+
+    def knows(self, user: str) -> bool:
+        """Whether this user has lessons or list entries."""
+        model = self._model()
+        return model.classifier.knows(user.lower()) or self._view.lists(model).knows(user.lower())
+
+    @property
+    def classifier(self) -> Classifier:
+        """The model as it is now. Ask again for each message: a rebuild replaces it."""
+        return self._model().classifier
+
+    def learn(
+        self,
+        message: Readable,
+        label: Label,
+        *,
+        user: str = "",
+        origin: Origin = "correction",
+        receipt: str | None = None,
+    ) -> bool:
+        """Teaches one lesson, and says whether it was news. One with a receipt is taken only once."""
+        return bool(self.learn_many([Lesson(_read(message), label, origin, user)], [receipt]))
+
+    def learn_many(self, lessons: Iterable[Lesson], receipts: Iterable[str | None] = ()) -> int:
+        """Teaches lessons in the order given, and says how many were news."""
+        return self._writer.learn(lessons, receipts)
+
+    def train(
+        self, examples: Iterable[tuple[Label, Readable] | Lesson], *, user: str = "", by_date: bool = True
+    ) -> "Trained":
+        """Learns a collection in any order. Without `by_date`, each class keeps the order given."""
+
+        def as_lesson(each: tuple[Label, Readable] | Lesson) -> Lesson:
+            return each if isinstance(each, Lesson) else Lesson(_read(each[1]), each[0], "training", user)
+
+        return self._writer.train(examples, as_lesson, by_date)
+
+    def standing(self, message: Readable, user: str = "") -> "Record | None":
+        """The user's last lesson on this message, or else the site's."""
+        return self.journal.standing(_read(message).key(), user)
+
+    def undo(self, *positions: int, since: float | None = None, user: str | None = None) -> int:
+        """Takes back these lessons, or all since a time, as if they had never been given. Says how many."""
+        if not positions and since is None:
+            raise InputError("name the lessons to undo, or a time")
+        return self._writer.undo(positions, since, user)
+
+    def forget(self, user: str) -> int:
+        """Erases a user's lessons, text, list entries and notes. Says how many lessons there were."""
+        return self._writer.forget(user)
+
+    def add_entries(self, action: Action, entries: Iterable[str], user: str = "") -> list[Rule]:
+        """Puts addresses, domains, networks or numbers on the allow or block list."""
+        return self._writer.change_list(action, entries, user, remove=False)
+
+    def remove_entries(self, action: Action, entries: Iterable[str], user: str = "") -> list[Rule]:
+        return self._writer.change_list(action, entries, user, remove=True)
+
+    def note_sent(self, sent: Iterable[tuple[str, str]]) -> None:
+        """Remembers pairs of Message-ID and recipient, so that the answers are not flagged."""
+        self._writer.note_sent(sent)
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        """Writes the journal to one file, and says how many lessons stand in it."""
+        return self._writer.backup(Path(path))
+
+    def restore(self, path: str | os.PathLike[str]) -> int:
+        """Replaces the journal with a backup, and says how many lessons stand in it."""
+        return self._writer.restore(Path(path))
+
+    def sync(self) -> None:
+        """Trims the journal, and brings the model level with it: by new lessons, or by a rebuild."""
+        self._writer.sync()
+
+    def rebuild(self) -> None:
+        self._writer.rebuild()
+
+    @property
+    def lag(self) -> int:
+        """How many lessons the journal has that the model has not."""
+        head, model = self.journal.head(), self._view.stored()
+        if model is None or model.identity != head.identity:
+            return self.journal.counts().total()
+        return max(head.position - model.position, 0)
+
+    @property
+    def journal(self) -> "Journal":
+        return self._writer.replica.journal
+
+    @cached_property
+    def _writer(self) -> "Writer":
+        from winnow_core.store.replica import Replica, quietly
+        from winnow_core.store.writer import Writer
+
+        replica = Replica(self.state, self._address, self._algorithm, self._thresholds, self._daemon)
+        return Writer(replica, self._keep, self._progress or quietly)
+
+    def _model(self) -> Model:
+        if self._daemon:
+            return self._view.best()
+        model = self._view.stored()
+        if model and self._inspected:
+            return model
+        self._inspected = True
+        if self._needs_repair(model):
+            try:
+                self._writer.repair()
+            except UnavailableError as error:
+                if model is None:
+                    raise
+                import logging
+
+                logging.getLogger(__name__).warning("The model may be behind the journal: %s", error)
+        return self._view.best()
+
+    def _needs_repair(self, model: Model | None) -> bool:
+        if model is None:
+            with files.using(self.state):
+                return bool(self._address) or (self.state / JOURNAL).exists()
+        if (model.algorithm, model.source) != (self._algorithm, source_of(self._address)):
+            return True
+        if abs(now() - model.tended_at) < _TENDED_MILLISECONDS:
+            return False
+        flagged = model.state or model.writing or model.learning
+        return bool(flagged or self._address or not has_lists(self.state, model))
+
+
+def _read(message: Readable) -> Message:
+    if isinstance(message, Message):
+        return message
+    return from_text(message) if isinstance(message, str) else parse(message)
+
+
+def _names(users: Sequence[str]) -> list[str]:
+    return [users.lower()] if isinstance(users, str) else [user.lower() for user in users]

@@ -1,0 +1,37 @@
+"""Small durable values that the watcher keeps for each user, such as how far it has read a folder."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import bindparam, select
+
+from winnow_core.store.database import Database
+from winnow_core.store.records import user_name
+from winnow_core.store.schema import notes
+
+_OF_USER = select(notes.c.key, notes.c.value).where(notes.c.user == bindparam("user"))
+
+
+class Notes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, user: str) -> dict[str, str]:
+        with self._database.reading() as connection:
+            return dict(connection.execute(_OF_USER, {"user": user_name(user)}).tuples().all())
+
+    def all(self, key: str) -> dict[str, str]:
+        """The value under this key, for each user who has one."""
+        with self._database.reading() as connection:
+            found = connection.execute(select(notes.c.user, notes.c.value).where(notes.c.key == key))
+            return dict(found.tuples().all())
+
+    def put(self, user: str, values: Mapping[str, str | None]) -> None:
+        """Sets these values at once, and deletes those that are None."""
+        user = user_name(user)
+        rows = [
+            {"user": user, "key": key, "value": value} for key, value in values.items() if value is not None
+        ]
+        with self._database.writing() as (connection, _):
+            connection.execute(notes.delete().where(notes.c.user == user, notes.c.key.in_(list(values))))
+            if rows:
+                connection.execute(notes.insert(), rows)
