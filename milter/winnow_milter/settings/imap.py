@@ -1,6 +1,7 @@
 """The `imap` section of the settings. It says where secrets are, and holds none."""
 
 import ipaddress
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +13,8 @@ from winnow_milter.settings.section import Section
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 Command = str | tuple[str, ...]
+
+_HOST_NAME = re.compile(r"(?:[\w-]{1,63}(?:\.|\Z))+")
 
 
 class Account(Section, frozen=True):
@@ -29,6 +32,10 @@ class Account(Section, frozen=True):
     learn_as: Name | None = None
 
     def __post_init__(self) -> None:
+        if not _address(self.host) and not _HOST_NAME.fullmatch(self.host):
+            raise ValueError(
+                "host is a name or an address alone, such as imap.example.org. The port goes in port."
+            )
         if self.tls == "none" and not _is_loopback(self.host):
             raise ValueError(
                 f"tls: none is for loopback only, and {self.host} is not. Use implicit or starttls."
@@ -91,7 +98,12 @@ def arguments(command: Command) -> list[str]:
 
 
 def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host)
     except ValueError:
-        return host.lower() == "localhost"
+        return None

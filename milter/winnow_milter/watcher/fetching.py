@@ -35,7 +35,7 @@ class Item(msgspec.Struct, frozen=True):
     mark: int = 0  # the same in every folder, but not for another delivery of the same message
     size: int = 0
     arrived: float = 0.0
-    lag: float = 0.0  # from delivery to its being put in this folder, or 0 if the server does not say
+    lag: float | None = None  # from delivery to its being put in this folder, if the server says
     flagged: bool = False  # by the header that Sieve files on, whoever wrote it
     read: bool = False
     answered: bool = False
@@ -117,18 +117,14 @@ def _section(data: dict[bytes, Any]) -> bytes | None:
 
 def _item(uid: int, data: dict[bytes, Any]) -> Item:
     fields, flags, arrived = _section(data) or b"", data.get(b"FLAGS", ()), data[b"INTERNALDATE"].timestamp()
-    saved = (
-        parse_to_datetime(data[b"SAVEDATE"], normalise=False).timestamp()
-        if data.get(b"SAVEDATE")
-        else arrived
-    )
+    saved = data.get(b"SAVEDATE")  # RFC 8514
     return Item(
         uid,
         # Sorted, because a server may give the fields in another order once it has cached them.
         mark=xxhash.xxh3_64_intdigest(b" ".join(sorted(fields.split()))),
         size=data.get(b"RFC822.SIZE", 0),
         arrived=arrived,
-        lag=saved - arrived,
+        lag=parse_to_datetime(saved, normalise=False).timestamp() - arrived if saved else None,
         flagged=bool(_FLAGGED.search(fields)),
         read=rb"\Seen" in flags,
         answered=rb"\Answered" in flags,

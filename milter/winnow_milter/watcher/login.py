@@ -1,5 +1,6 @@
 """Opens a mailbox. No secret is sent before the server's certificate is verified, except on loopback."""
 
+import re
 import socket
 import ssl
 from collections.abc import Iterator
@@ -83,13 +84,17 @@ def _authenticate(client: IMAPClient, account: Account, login: str, proof: str) 
             client.plain_login(account.user, proof, login)
         elif client.has_capability("AUTH=PLAIN"):
             client.plain_login(login, proof)
-        elif (login + proof).isascii():
+        elif re.fullmatch(r"[!-~]+\0[ -~]+", f"{login}\0{proof}"):
             client.login(login, proof)
         else:
-            raise InputError("this server offers no AUTH=PLAIN, so user and password must be ASCII")
+            raise InputError(
+                "this server offers no AUTH=PLAIN, so it takes only ASCII, and no blank in the user"
+            )
     except LoginError as error:
         if isinstance(error.__context__, IMAPClientAbortError):
             raise error.__context__ from None
+        if "[UNAVAILABLE]" in str(error):  # RFC 5530: the password is not to blame
+            raise UnavailableError(f"the server cannot check logins now: {error}") from error
         who = f"the master user {account.user}" if account.is_master else login
         setting = (
             "token_command" if account.password_file is None else f"the password in {account.password_file}"

@@ -48,11 +48,15 @@ class Misfiled:
         self._labels: dict[str, Label] = {}  # by key, so that a second copy does not reverse the first
         self._refusal: RefusedError | None = None
 
-    def empty(self) -> int:
-        """Gives the number of messages that are set aside. If some cannot be moved, all are learned first."""
+    def empty(self, known: dict[int, Item]) -> int:
+        """Gives the number of messages that are set aside. If some cannot be moved, all are learned first.
+
+        `known` holds what has just been fetched from this folder.
+        """
         connection, before = self._connection, self._drags
         uids = connection.newest(self._folder, MOST_AT_ONCE) if self._folder.position.count else []
-        present = fetching.items(connection, uids)
+        present = fetching.items(connection, [uid for uid in uids if uid not in known])
+        present += [known[uid] for uid in uids if uid in known]
         drags = self._drags = self._carried_over(before, present, set(uids))
         done = self._finish_copied([item for item in present if item.uid in drags.begun]) | drags.aside.keys()
         waiting = [item for item in present if not item.deleted and item.uid not in done]
@@ -112,11 +116,12 @@ class Misfiled:
             # So that our own move is not taken for the user's.
             self._sightings.see(item.mark, "junk" if drag.label == "spam" else "ordinary")
             examples.append((message, drag.label, drag.receipt))
-        drags.aside |= {item.uid: time.time() for item in batch if item.uid not in drags.begun}
         pupil.remember(drags, self._sightings.trimmed())
         pupil.learn(examples, "correction", self._folder.name)
         begun = [(item.uid, drags.begun[item.uid]) for item in batch if item.uid in drags.begun]
-        return {uid: taught for uid, drag in begun if (taught := pupil.label_of(drag.receipt))}
+        labels = {uid: taught for uid, drag in begun if (taught := pupil.label_of(drag.receipt))}
+        drags.aside |= {item.uid: time.time() for item in batch if item.uid not in labels}
+        return labels
 
     def _standing(self, item: Item, message: Message) -> Label:
         """The verdict that the user objects to."""

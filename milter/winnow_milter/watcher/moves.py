@@ -17,6 +17,7 @@ from winnow_milter.watcher.folders import INBOX, Folder, Position, Role
 MARKS_KEPT = 2_500  # of Junk, and as many of all other folders
 
 _CLOCK_SLACK = 60.0
+_SIEVE_LAG = 1.0  # the server's dates are in whole seconds
 _BY_HAND = 20  # more old mail than this, which has left no folder, is an import
 
 
@@ -89,14 +90,17 @@ class Sightings(msgspec.Struct):
         arrivals.sort(key=lambda each: each.item.arrived)
 
         unseen = self._recognise(arrivals, lost)
-        _trace_old([each for each in unseen if each.item.arrived < self.looked - _CLOCK_SLACK], lost)
-        _trace_new([each for each in unseen if each.item.arrived >= self.looked - _CLOCK_SLACK], passed)
+        _trace_old([each for each in unseen if self._is_old(each.item)], lost)
+        _trace_new([each for each in unseen if not self._is_old(each.item)], passed)
         for each in arrivals:
             if each.folder.role != "misfiled":
                 self.see(each.item.mark, each.folder.role)
             elif origin := each.origin or _only_loser(lost):
                 self.see(each.item.mark, origin)
         return arrivals
+
+    def _is_old(self, item: Item) -> bool:
+        return item.arrived < self.looked - _CLOCK_SLACK and (item.lag is None or item.lag > _SIEVE_LAG)
 
     def _recognise(self, arrivals: list[Arrival], lost: Counter[Role]) -> list[Arrival]:
         """Gives those that we have not seen before, and leaves in `lost` what the others do not explain."""
@@ -139,13 +143,13 @@ def _trace_new(arrivals: list[Arrival], passed: Counter[Role]) -> None:
         "ordinary": [each for each in arrivals if not each.item.flagged and each.folder.name != INBOX],
     }
     for origin, suspects in strays.items():
-        lags = sorted(map(_lag, suspects), reverse=True)
-        count = passed[origin]
+        count = max(0, passed[origin])
+        bar = max([_SIEVE_LAG, *sorted(map(_lag, suspects), reverse=True)[count:]])
         for each in suspects:
-            if count > 0 and (len(suspects) <= count or _lag(each) > lags[count]):
+            if len(suspects) == count or _lag(each) > bar:
                 each.origin = origin
 
 
 def _lag(arrival: Arrival) -> float:
     """Sieve files at once, and people take their time. Trash and Misfiled count as filled by people."""
-    return math.inf if arrival.folder.role in ("trash", "misfiled") else arrival.item.lag
+    return math.inf if arrival.folder.role in ("trash", "misfiled") else arrival.item.lag or 0.0

@@ -10,6 +10,7 @@ import msgspec
 import xxhash
 
 from winnow_core import Filter
+from winnow_core.errors import UnavailableError
 from winnow_core.lesson import Label, Lesson, Origin
 from winnow_core.message import Message
 from winnow_core.verdict import Judgement
@@ -18,6 +19,7 @@ from winnow_milter.watcher.fetching import Item
 from winnow_milter.watcher.folders import Folder
 
 Note = TypeVar("Note", bound=msgspec.Struct)
+Example = tuple[Message, Label, str]  # the last is its receipt
 
 NOTE_VERSION = 1
 
@@ -56,10 +58,22 @@ class Pupil:
     def label_of(self, receipt: str) -> Label | None:
         return self._filter.journal.receipt(self.mailbox.user, receipt)
 
-    def learn(self, examples: Sequence[tuple[Message, Label, str]], origin: Origin, source: str) -> None:
-        """Each example ends with its receipt, and is passed over if that is in the journal."""
-        if not examples:
-            return
+    def learn(self, examples: Sequence[Example], origin: Origin, source: str) -> None:
+        """An example whose receipt is in the journal is passed over."""
+        try:
+            if examples:
+                self._learn(examples, origin, source)
+        except UnavailableError:
+            raise
+        except Exception:
+            # One message that cannot be learned must not hold up the rest. It gets no receipt.
+            if len(examples) == 1:
+                _logger.exception("%s: internal fault in learning from %s", self.mailbox.name, source)
+            else:
+                for example in examples:
+                    self.learn([example], origin, source)
+
+    def _learn(self, examples: Sequence[Example], origin: Origin, source: str) -> None:
         lessons = [Lesson(message, label, origin, self.mailbox.user) for message, label, _ in examples]
         if count := self._filter.learn_many(lessons, [receipt for _, _, receipt in examples]):
             self.learned[origin] += count

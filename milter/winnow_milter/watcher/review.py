@@ -10,14 +10,12 @@ from itertools import groupby
 import msgspec
 
 from winnow_core.confirmations import Confirmations, Fate
-from winnow_core.lesson import Label
-from winnow_core.message import Message
 from winnow_milter.watcher import fetching
 from winnow_milter.watcher.connection import Connection
 from winnow_milter.watcher.fetching import Item
 from winnow_milter.watcher.folders import INBOX, Folder, Layout
 from winnow_milter.watcher.login import RefusedError
-from winnow_milter.watcher.pupil import Pupil
+from winnow_milter.watcher.pupil import Example, Pupil
 
 DAY = 86_400
 PATIENCE_DAYS = 30  # how much longer than `days` a message may wait to be read, or for its owner to come back
@@ -99,7 +97,7 @@ def _follow(connection: Connection, ledger: Ledger, folder: Folder, now: float, 
 
 def _confirmed(
     connection: Connection, pupil: Pupil, ledger: Ledger, ripe: list[tuple[Folder, Item]]
-) -> Iterator[tuple[float, tuple[Message, Label, str]]]:
+) -> Iterator[tuple[float, Example]]:
     """Examples after their dates. Mail stays in the ledger only while its owner is away."""
     attended = sorted(
         (each for each in ripe if each[1].arrived <= ledger.attended), key=lambda each: each[0].name

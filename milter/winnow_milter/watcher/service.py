@@ -10,9 +10,10 @@ from typing import Self
 
 from winnow_core import Filter
 from winnow_core.errors import WinnowError
+from winnow_milter import health
 from winnow_milter.daemon.log import Trouble
 from winnow_milter.settings.imap import Account, ImapSettings
-from winnow_milter.watcher import accounts, health
+from winnow_milter.watcher import accounts
 from winnow_milter.watcher.accounts import Mailbox
 from winnow_milter.watcher.crew import TURN_SECONDS, Crew
 from winnow_milter.watcher.lease import Lease

@@ -11,7 +11,7 @@ from winnow_milter.watcher.connection import Connection
 from winnow_milter.watcher.folders import Folder, Layout, Namespace
 from winnow_milter.watcher.login import RefusedError
 from winnow_milter.watcher.misfiled import ASIDE_SECONDS, Misfiled
-from winnow_milter.watcher.moves import Sightings
+from winnow_milter.watcher.moves import Arrival, Sightings
 from winnow_milter.watcher.pupil import Pupil
 
 REVIEW_SECONDS = 6 * 3600
@@ -39,7 +39,7 @@ class Watch:
         if self.refusal or not self.aside or not self.misfiled:
             return self.refusal
         count = "1 message" if self.aside == 1 else f"{self.aside} messages"
-        return f"{count} in {self.misfiled.name} cannot be read, so set aside there and tried again hourly"
+        return f"{count} in {self.misfiled.name} cannot be learned: set aside there, and tried again hourly"
 
     def connect(self) -> Connection:
         return Connection(self.mailbox, self._settings, self._namespace)
@@ -73,6 +73,7 @@ class Watch:
         except RefusedError as error:
             self.refusal = str(error)
 
+        arrived: list[Arrival] = []
         if layout.folders != sightings.folders:
             layout, arrived = arrivals.look(connection, layout, sightings)
             if self._settings.junk_button:
@@ -80,8 +81,11 @@ class Watch:
             self.pupil.remember(sightings.trimmed())
 
         self.misfiled = layout.folders.get(layout.misfiled)
+        dragged = {each.item.uid: each.item for each in arrived if each.folder == self.misfiled}
         try:
-            self.aside = Misfiled(connection, self.pupil, layout, sightings).empty() if self.misfiled else 0
+            self.aside = (
+                Misfiled(connection, self.pupil, layout, sightings).empty(dragged) if self.misfiled else 0
+            )
         except RefusedError as error:
             self.refusal = str(error)
         return layout

@@ -1,0 +1,58 @@
+"""`winnow train --imap`."""
+
+import pytest
+
+from tests import mail
+from tests.servers.dovecot import MASTER
+from tests.watcher.person import false_alarm, imap_settings, lessons, message_id, unscored, verdict_headers
+from winnow_core.errors import InputError, UnavailableError
+from winnow_milter.settings import Settings
+from winnow_milter.watcher import existing
+
+
+def read(account, user=None):
+    return list(existing.lessons(Settings(imap=imap_settings(account)), user))
+
+
+def test_inbox_and_archive_are_ham_and_junk_is_spam(winnow, newcomer):
+    person = newcomer()
+    person.client.create_folder("Archive.2025")
+    person.client.create_folder("Spam samples")
+    wanted = {
+        message_id(person.has(mail.write(label, seed), folder)): label
+        for seed, (folder, label) in enumerate(
+            [("INBOX", "ham"), ("Archive", "ham"), ("Archive.2025", "ham"), ("Junk", "spam")]
+        )
+    }
+    for seed, folder in enumerate(["Trash", "Sent", "Spam samples"], 10):
+        person.has(mail.spam(seed), folder)
+    person.has(mail.spam(20), flags=[r"\Deleted"])
+    person.has(false_alarm(21))
+    winnow.configure(imap={"accounts": [person.account]})
+    winnow("train", "--imap")
+    winnow("train", "--imap")
+    assert sorted(lessons(person.filter, person.name)) == sorted(
+        (*each, "training") for each in wanted.items()
+    )
+    assert person.flags(mail.ham(0), "INBOX") == set()
+    assert not person.client.folder_exists("Misfiled")
+
+
+def test_a_forged_stamp_is_left_out(newcomer):
+    person = newcomer()
+    person.has(unscored(verdict_headers("ham") + mail.spam()), "Junk")
+    assert [(lesson.label, lesson.message.stamp) for lesson in read(person.account)] == [("spam", None)]
+
+
+def test_one_user_may_be_chosen_and_a_broken_mailbox_is_passed_over(newcomer, caplog):
+    first, second = newcomer(), newcomer()
+    first.has(mail.ham(1))
+    second.has(mail.ham(2))
+    account = first.account | {"user": MASTER, "users": [first.name, "nobody", second.name]}
+    assert [lesson.user for lesson in read(account)] == [first.name, second.name]
+    assert "nobody on" in caplog.text
+    assert [lesson.user for lesson in read(account, second.name.upper())] == [second.name]
+    with pytest.raises(UnavailableError, match="was refused"):
+        read(account, "nobody")
+    with pytest.raises(InputError, match="no mailbox of 'carol'"):
+        read(account, "carol")

@@ -1,0 +1,188 @@
+"""Moves into Junk and out of it teach. Deliveries, Trash and our own moves do not."""
+
+import time
+
+import pytest
+
+from tests import mail
+from tests.watcher.person import false_alarm, missed, scored, unscored, verdict_headers
+
+seen_or_not = pytest.mark.parametrize("seen", [True, False], ids=["after a look", "between two looks"])
+
+
+def filtered(seed=0):
+    """Good mail that its owner's own Sieve rule files into Junk."""
+    return scored(mail.message("Filtered", seed=seed), "ham")
+
+
+@seen_or_not
+def test_a_move_into_junk_teaches_spam(alice, seen):
+    raw = alice.receives(missed())
+    if seen:
+        alice.look()
+    alice.moves(raw, "INBOX", "Junk")
+    alice.look()
+    alice.look()
+    assert (alice.taught(), alice.finds(raw)) == (["spam"], ["Junk"])
+
+
+@seen_or_not
+@pytest.mark.parametrize("target", ["INBOX", "Archive", "Made just now"])
+def test_a_move_out_of_junk_teaches_ham(alice, seen, target):
+    raw = alice.receives(false_alarm())
+    if seen:
+        alice.look()
+    if not alice.client.folder_exists(target):
+        alice.client.create_folder(target)
+    alice.moves(raw, "Junk", target)
+    alice.look()
+    assert (alice.taught(), alice.finds(raw)) == (["ham"], [target])
+
+
+def test_a_move_back_reverses_the_lesson(alice):
+    raw = alice.receives(missed())
+    for source, target in [("INBOX", "Junk"), ("Junk", "INBOX"), ("INBOX", "Archive")]:
+        alice.moves(raw, source, target)
+        alice.look()
+    assert alice.taught() == ["spam", "ham"]
+
+
+def test_old_mail_teaches_when_it_is_moved(newcomer):
+    person = newcomer()
+    spam, ham = person.has(unscored(mail.spam()), "Archive"), person.has(unscored(mail.ham()), "Junk")
+    person.look()
+    person.moves(spam, "Archive", "Junk")
+    person.moves(ham, "Junk", "INBOX")
+    person.look()
+    assert (person.taught(spam), person.taught(ham)) == (["spam"], ["ham"])
+
+
+def test_a_client_that_copies_and_never_expunges_teaches_too(alice):
+    spam, ham = alice.receives(missed()), alice.receives(false_alarm())
+    alice.look()
+    for raw, source, target in [(spam, "INBOX", "Junk"), (ham, "Junk", "INBOX")]:
+        alice.client.copy(alice.uids(source, raw), target)
+        alice.flags(raw, source, r"\Deleted")
+    alice.look()
+    assert (alice.taught(spam), alice.taught(ham)) == (["spam"], ["ham"])
+
+
+@seen_or_not
+def test_trash_never_teaches(alice, seen):
+    spam, ham = alice.receives(scored(mail.spam(), "spam")), alice.receives(scored(mail.ham(), "ham"))
+    if seen:
+        alice.look()
+    alice.client.create_folder("Trash.Old")
+    alice.moves(spam, "Junk", "Trash.Old")
+    alice.moves(ham, "INBOX", "Trash")
+    alice.look()
+    alice.moves(spam, "Trash.Old", "INBOX")
+    alice.moves(ham, "Trash", "INBOX")
+    alice.look()
+    assert alice.taught() == []
+
+
+def test_sieve_never_teaches_even_while_the_user_tidies_up(alice):
+    earlier = alice.receives(scored(mail.ham(1), "ham"))
+    alice.look()
+    ours, own = alice.receives(scored(mail.spam(), "spam")), alice.receives(filtered())
+    alice.flags(earlier, "INBOX", r"\Deleted")
+    alice.client.expunge()
+    alice.moves(alice.receives(scored(mail.ham(2), "ham")), "INBOX", "Trash")
+    alice.look()
+    assert (alice.finds(ours), alice.finds(own), alice.taught()) == (["Junk"], ["Junk"], [])
+
+
+def test_sieve_never_teaches_beside_a_program_that_fetches_and_deletes_mail(alice):
+    for seed in (1, 2):
+        alice.flags(alice.receives(scored(mail.ham(seed), "ham")), "INBOX", r"\Deleted")
+    alice.client.expunge()
+    alice.receives(filtered())
+    alice.look()
+    assert alice.taught() == []
+
+
+def test_a_move_is_told_from_a_delivery_by_sieve_beside_it(alice):
+    raw = alice.receives(missed())
+    time.sleep(2.1)  # the server's dates are in whole seconds
+    alice.receives(filtered())
+    alice.moves(raw, "INBOX", "Junk")
+    alice.look()
+    assert alice.taught() == alice.taught(raw) == ["spam"]
+
+
+def test_a_first_start_teaches_nothing(newcomer):
+    person = newcomer()
+    for days_old in (0, 10, 400):
+        person.has(missed(days_old), "Junk", days_old)
+        person.has(false_alarm(days_old), "INBOX", days_old, [r"\Seen"])
+    person.look()
+    person.look()
+    assert list(person.filter.journal.entries()) == []
+
+
+def test_flagged_mail_that_never_lay_in_junk_teaches_no_ham(alice):
+    raws = [alice.has(false_alarm(), days_old=0), alice.has(unscored(verdict_headers("spam") + mail.spam()))]
+    alice.look()
+    for raw in raws:
+        alice.moves(raw, "INBOX", "Archive")
+    alice.look()
+    assert alice.taught() == []
+
+
+def test_spam_that_is_sent_again_and_gets_through_teaches_no_ham(alice):
+    alice.receives(scored(mail.spam(), "spam"))
+    alice.look()
+    alice.receives(scored(mail.spam(), "ham"))
+    alice.look()
+    assert alice.taught() == []
+
+
+def test_an_import_teaches_nothing(alice):
+    for seed in range(25):
+        alice.has(unscored(mail.spam(seed)), "Junk")
+    alice.has(scored(mail.spam(99), "spam"))
+    alice.look()
+    assert alice.taught() == []
+
+
+def test_neither_renaming_junk_nor_a_second_junk_folder_rescues_anything(alice):
+    first = alice.receives(scored(mail.spam(1), "spam"))
+    alice.receives(scored(mail.spam(2), "spam"))
+    alice.look()
+    alice.client.create_folder("Spam")
+    alice.moves(first, "Junk", "Spam")
+    alice.look()
+    alice.client.select_folder("INBOX")
+    alice.client.rename_folder("Junk", "Last year")
+    alice.look()
+    assert alice.taught() == []
+
+
+def test_it_can_be_turned_off(alice):
+    alice.settings["junk_button"] = False
+    alice.moves(alice.receives(missed()), "INBOX", "Junk")
+    alice.look()
+    assert alice.taught() == []
+
+
+@pytest.mark.parametrize(
+    ("folders", "names"),
+    [
+        ({"Weg damit": r"\Junk", "Müll": r"\Trash"}, {}),
+        ({"Spam": "", "Deleted Items": ""}, {}),
+        ({"Nein": "", "Fort": ""}, {"junk": "Nein", "trash": "Fort"}),
+    ],
+    ids=["special use", "usual names", "settings"],
+)
+def test_junk_and_trash_are_found(newcomer, folders, names):
+    person, (junk, trash) = newcomer(folders=folders), folders
+    person.settings["folders"] = names
+    person.look()
+    pressed, dragged = person.receives(missed(1)), person.receives(missed(2))
+    person.moves(pressed, "INBOX", junk)
+    person.moves(dragged, "INBOX")
+    person.look()
+    person.moves(pressed, junk, trash)
+    person.look()
+    assert (person.taught(), person.finds(dragged)) == (["spam", "spam"], [junk])
