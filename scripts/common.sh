@@ -1,5 +1,8 @@
 # What scripts/start and scripts/test share. Sourced from the top of the checkout.
 
+# The service's user must be able to read what is installed.
+umask 022
+
 fail() {
     echo "$0: $*" >&2
     exit 1
@@ -39,18 +42,31 @@ install_packages() {
         install --no-install-recommends --no-remove "${wanted[@]}" >/dev/null
 }
 
-# Makes .venv hold this checkout, with the extras given, at the locked versions.
+# What an installation in .venv depends on.
+fingerprint() {
+    { pwd; cat setup.cfg constraints.txt; } | sha256sum
+}
+
+is_new_enough() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+}
+
+# Makes .venv hold this checkout, with the extras given, at the locked versions. PYTHON chooses the interpreter.
 install_winnow() {
-    local extras=$1 python=${PYTHON:-python3} wanted
+    local extras=$1 python=${PYTHON:-python3}
+    if [ -n "${PYTHON:-}" ] && [ "$("$python" -V)" != "$(.venv/bin/python -V 2>&1)" ]; then rm -rf .venv; fi
+    if grep -qsF "$(fingerprint)$extras" .venv/installed; then return; fi
+
     install_packages gcc libc6-dev libmilter-dev python3-dev python3-venv
-    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-        fail "Python 3.11 or later is needed; name one with PYTHON=python3.11"
+    if [ -z "${PYTHON:-}" ] && ! is_new_enough python3; then
+        install_packages python3.11-dev python3.11-venv # Ubuntu 22.04
+        python=python3.11
+    fi
+    is_new_enough "$python" || fail "$python is older than Python 3.11"
     [ -x .venv/bin/pip ] || "$python" -m venv .venv
-    wanted=$({ pwd; cat setup.cfg constraints.txt; } | sha256sum)
-    [ "$(cat ".venv/installed$extras" 2>/dev/null)" != "$wanted" ] || return 0
     echo "Installing Winnow Milter into .venv"
     # pymilter 1.0.5 does not compile as C23, which is the default since GCC 15.
     CFLAGS="${CFLAGS:--O2} -std=gnu17" .venv/bin/pip install --quiet --disable-pip-version-check \
         --constraint constraints.txt --editable ".$extras"
-    echo "$wanted" >".venv/installed$extras"
+    echo "$(fingerprint)$extras" >.venv/installed
 }

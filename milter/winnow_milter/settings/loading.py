@@ -15,7 +15,6 @@ from yaml.constructor import SafeConstructor
 
 from winnow_core.errors import InputError
 from winnow_milter.settings import Settings
-from winnow_milter.settings.section import Section
 
 _NULL = "tag:yaml.org,2002:null"
 _SEQUENCES = (list, tuple, set, frozenset)
@@ -54,7 +53,7 @@ def parse(content: bytes, path: Path) -> Settings:
         raise InputError(f"{path}:{line + 1}: this is not YAML ({cause}). {cure}") from error
 
 
-def names(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
+def names(section: type[msgspec.Struct] = Settings, prefix: str = "") -> Iterator[str]:
     """The dotted name of every setting and section."""
     for field in msgspec.structs.fields(section):
         yield prefix + field.encode_name
@@ -85,7 +84,7 @@ class _Reader:
             return self.scalar(node, kind, name)
         raise self.mistake(node, f"{name or 'the file'} must be {_describe(kind)}.")
 
-    def section(self, node: yaml.MappingNode, section: type[Section], name: str) -> Section:
+    def section(self, node: yaml.MappingNode, section: type[msgspec.Struct], name: str) -> msgspec.Struct:
         fields = {field.encode_name: field for field in msgspec.structs.fields(section)}
         prefix = f"{name}." if name else ""
         values, keys = {}, {}
@@ -167,7 +166,7 @@ def _alternatives(kind: Any) -> list[Any]:
 
 
 def _is_section(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Section)
+    return isinstance(kind, type) and issubclass(kind, msgspec.Struct)
 
 
 def _describe(kind: Any) -> str:

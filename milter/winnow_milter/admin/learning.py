@@ -1,0 +1,40 @@
+"""How much the model has learned, whether it is up to date, and what to expect of it."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from winnow_core.lesson import Label
+from winnow_milter.admin.findings import Finding, fault, fine, warning
+from winnow_milter.site import Site
+
+ENOUGH = 100  # of each kind
+
+_TEACH = "Run `sudo winnow train --imap`, or `sudo winnow train --spam PATH --ham PATH`."
+_CATCH_UP_SECONDS = 3
+
+
+def outlook(taught: Mapping[Label, int]) -> str:
+    counted = f"The filter has learned {taught['ham']:,} ham and {taught['spam']:,} spam."
+    start = "" if all(taught.values()) else f" It flags nothing until it has seen both. {_TEACH}"
+    return f"{counted}{start} What to expect: FIGURES"
+
+
+def examine(site: Site) -> Iterator[Finding]:
+    # As a daemon's, this filter does not mend the model on opening, which would hide the fault.
+    with site.filter(daemon=True) as spam_filter:
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while (lag := spam_filter.lag) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        taught = spam_filter.classifier.taught
+    if lag:
+        cure = "Run `sudo winnow rebuild`. If it falls behind again, `sudo journalctl -u winnow` says why."
+        yield fault(f"the model is {lag:,} lessons behind the journal", cure)
+        return
+    yield fine("the model is level with the journal")
+    counted = f"it has learned {taught['ham']:,} ham and {taught['spam']:,} spam"
+    if not all(taught.values()):
+        yield fault(f"{counted}, and flags nothing until it has seen both", _TEACH)
+    elif min(taught.values()) < ENOUGH:
+        yield warning(f"{counted}, and makes many mistakes until it has {ENOUGH} of each", _TEACH)
+    else:
+        yield fine(counted)

@@ -1,0 +1,79 @@
+"""Sendmail's configuration: what it says about milters, and how it reads with our line and without."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from winnow_milter.admin.changes import Command
+from winnow_milter.admin.findings import Finding, fault, fine, warning
+from winnow_milter.admin.host import Host, shipped
+from winnow_milter.daemon.listener import SENDMAIL_SOCKET
+from winnow_milter.settings.milter import Address
+
+_BUILT = Path("/etc/mail/sendmail.cf")
+_OURS = re.compile(r"^INPUT_MAIL_FILTER\(`winnow',[^)]*\).*\n?", re.M)
+_REBUILD = "run `sudo make -C /etc/mail` and restart Sendmail"
+
+
+class Sendmail:
+    name = "Sendmail"
+    config = Path("/etc/mail/sendmail.mc")
+    program = Path("/usr/libexec/sendmail/sendmail")
+    checks = (Command(["make", "-C", "/etc/mail", "sendmail.cf"], "again"),)
+    reload = Command(["systemctl", "try-restart", "sendmail.service"], "again")
+    socket = SENDMAIL_SOCKET
+    user = group = "root"
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._text = host.read(self.config) or ""
+
+    @property
+    def delivers_by_dovecot(self) -> bool:
+        """Whether it may; procmail, a mailer table and a relay can lead anywhere."""
+        return bool(
+            re.search(r"^(?!dnl|#).*(lmtp|dovecot|procmail|mailertable|smart_host)", self._text, re.I | re.M)
+        )
+
+    def with_milter(self, address: Address) -> str:
+        """At the very end, the line adds to any list of filters that was defined before."""
+        if any(f"S={_spelled(address)}" in line for line in _OURS.findall(self._text)):
+            return self._text
+        line = "".join(_OURS.findall(shipped("config/sendmail.mc")))
+        text = self.without_milter(address)
+        return (
+            text + "\n" * (not text.endswith("\n")) + line.replace(_spelled(self.socket), _spelled(address))
+        )
+
+    def without_milter(self, address: Address) -> str:
+        return _OURS.sub("", self._text)
+
+    def examine(self, address: Address) -> Iterator[Finding]:
+        """Whether mail is sent to the milter at this address."""
+        built, spelled = self._host.read(_BUILT) or "", _spelled(address)
+        place = re.escape(spelled).replace("unix:", "(?:unix:|local:)?")
+        line = re.search(rf"^X([^,\s]+),.*\bS={place}(?=,|\s|$).*", built, re.M)
+        if not line:
+            stale = self.with_milter(address) == self._text
+            cure = f"{self.config} has it, so {_REBUILD}." if stale else "Run `sudo winnow setup`."
+            yield fault(f"{_BUILT} has no filter at {spelled}", cure)
+            return
+        if not re.search(rf"^O .*\bInputMailFilters=.*\b{re.escape(line[1])}\b", built, re.M):
+            cure = f"Move our line to the end of {self.config}, then {_REBUILD}."
+            yield fault(f"the filter {line[1]} is not among the InputMailFilters", cure)
+        else:
+            yield fine(f"{_BUILT} has the filter at {spelled}")
+        if re.search(r"\bF=[RT4]", line[0]):
+            cure = f"Take F= out of our line in {self.config}, then {_REBUILD}."
+            yield warning("Sendmail holds back all mail while the milter is down", cure)
+        for folder in address.parents if isinstance(address, Path) else ():
+            if self._host.exists(folder) and self._host.path(folder).stat().st_mode & 0o022:
+                cure = f"Run `sudo chmod go-w {folder}`, or put the socket at {self.socket}."
+                yield fault(f"Sendmail distrusts the socket, as others can write to {folder}", cure)
+
+
+def _spelled(address: Address) -> str:
+    if isinstance(address, Path):
+        return f"unix:{address}"
+    host, port = address
+    return f"{'inet6' if ':' in host else 'inet'}:{port}@{host}"

@@ -1,0 +1,89 @@
+"""Our entry in main.cf as postmasters write it, judged by Postfix's own postconf."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.servers.process import program, run
+from tests.servers.tree import write
+from winnow_milter.admin.host import Host
+from winnow_milter.admin.postfix import Postfix
+
+SOCKET = Path("/var/spool/postfix/winnow/milter.sock")
+OURS = "{ unix:winnow/milter.sock, default_action=accept }"
+SMTP = "smtp inet n - y - - smtpd\n"
+
+
+def postfix(root, main, master=SMTP):
+    write(root, {"etc/postfix/main.cf": main, "etc/postfix/master.cf": master})
+    run("touch", "-d", "1 minute ago", root / "etc/postfix/main.cf")
+    return Postfix(Host(root))
+
+
+def milters(root):
+    return run(program("usr/sbin/postconf"), "-c", root / "etc/postfix", "-xh", "smtpd_milters").strip()
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        "biff = no\n",
+        "biff = no",
+        "smtpd_milters =\nbiff = no\n",
+        "smtpd_milters=inet:localhost:8891",
+        "smtpd_milters = inet:localhost:8891,\nnon_smtpd_milters = $smtpd_milters\n",
+        "smtpd_milters = unix:a,\n\tunix:b\n# unix:winnow/milter.sock\n\n  unix:c\n\n# next\nbiff = no\n",
+        "smtpd_milters = unix:old.sock\n#smtpd_milters = unix:x.sock\nsmtpd_milters = unix:new.sock\n",
+        "dkim = inet:[::1]:8891\nsmtpd_milters = ${dkim} { unix:a.sock, default_action=reject }\n",
+        "smtpd_milters = unix:a.sock\r\nbiff = no\r\n",
+    ],
+)
+def test_ours_joins_the_list_and_leaves_it_again(tmp_path, main):
+    joined = postfix(tmp_path, main).with_milter(SOCKET)
+    before = milters(tmp_path)
+    after = postfix(tmp_path, joined)
+    assert milters(tmp_path) == f"{before} {OURS}".strip() == after.parameter("smtpd_milters")
+    assert after.with_milter(SOCKET) == joined
+    assert after.without_milter(SOCKET) == main
+    assert [finding.status for finding in after.examine(SOCKET)] == ["ok"]
+
+
+@pytest.mark.parametrize(
+    "listed",
+    ["unix:a.sock, unix:winnow/milter.sock", "unix:/winnow/milter.sock, unix:a.sock", f"{OURS} unix:a.sock"],
+)
+def test_an_entry_that_was_pasted_in_is_not_doubled(tmp_path, listed):
+    main = f"smtpd_milters = {listed}\n"
+    server = postfix(tmp_path, main)
+    assert server.with_milter(SOCKET) == main
+    postfix(tmp_path, server.without_milter(SOCKET))
+    assert milters(tmp_path).strip(", ") == "unix:a.sock"
+
+
+def test_an_entry_that_the_chroot_defeats_is_put_right(tmp_path):
+    postfix(tmp_path, postfix(tmp_path, f"smtpd_milters = unix:{SOCKET}\n").with_milter(SOCKET))
+    assert milters(tmp_path) == OURS
+
+
+@pytest.mark.parametrize(
+    ("main", "master", "status", "said"),
+    [
+        ("", SMTP, "fault", "lacks unix:winnow/milter.sock.*winnow setup"),
+        (f"smtpd_milters = unix:{SOCKET}", SMTP, "fault", "confined.*misses.*winnow setup"),
+        ("smtpd_milters = unix:winnow/milter.sock", SMTP, "warning", "holds back.*default_action=accept"),
+        (f"smtpd_milters = {OURS}", f"{SMTP}  -o smtpd_milters=inet:localhost:8891\n", "fault", "its own"),
+        (f"smtpd_milters = {OURS}", f"{SMTP}  -o {{ smtpd_milters = }}\n", "fault", "its own"),
+        (f"smtpd_milters = {OURS}\nreceive_override_options = no_milters", SMTP, "fault", "no_milters"),
+        (f"smtpd_milters = {OURS}", f"{SMTP} -o smtpd_proxy_filter=127.0.0.1:10024\n", "fault", "not shown"),
+    ],
+)
+def test_what_keeps_mail_from_the_milter_is_found(tmp_path, main, master, status, said):
+    findings = postfix(tmp_path, main, master).examine(SOCKET)
+    assert any(each.status == status and re.search(said, each.text + each.fix) for each in findings)
+
+
+def test_other_ports_and_a_missing_chroot_are_no_fault(tmp_path):
+    main = f"smtpd_milters = unix:{SOCKET}\nmilter_default_action = accept\n"
+    master = "smtp inet n - n - - smtpd\n127.0.0.1:10025 inet n - y - - smtpd\n  -o smtpd_milters=\n"
+    assert [finding.status for finding in postfix(tmp_path, main, master).examine(SOCKET)] == ["ok"]

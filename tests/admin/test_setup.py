@@ -1,0 +1,229 @@
+"""`winnow setup --root` on a tree of configuration files: what it asks, shows, changes and takes back."""
+
+import json
+import re
+import shutil
+import socket
+
+import pytest
+from click.testing import CliRunner
+
+from tests import mail
+from tests.servers.process import short_folder
+from tests.servers.tree import furnish, write
+from winnow_milter.cli import winnow
+from winnow_milter.settings.loading import load
+
+CONFIG = "etc/winnow/winnow.yaml"
+SNIPPET = "etc/dovecot/conf.d/99-winnow.conf"
+RULE = "etc/dovecot/winnow/junk.sieve"
+WATCHER = "etc/systemd/system/multi-user.target.wants/winnow-watch.service"
+
+
+@pytest.fixture
+def root(request):
+    folder = furnish(short_folder(), getattr(request, "param", "postfix"))
+    yield folder
+    shutil.rmtree(folder)
+
+
+def setup(root, *flags, answers="", status=0):
+    done = CliRunner().invoke(
+        winnow, ["setup", "--root", *map(str, (root, *flags))], answers, catch_exceptions=False
+    )
+    assert done.exit_code == status, done.output
+    return done.output
+
+
+def files(root):
+    """Content and mode of all but the state, and the copies that useradd leaves."""
+    paths = (path for path in root.rglob("*") if path.is_file() and not path.is_relative_to(root / "var/lib"))
+    return {
+        str(path.relative_to(root)): (path.read_bytes(), path.stat().st_mode)
+        for path in paths
+        if not path.name.endswith(("-", ".lock"))
+    }
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+both = pytest.mark.parametrize("root", ["postfix", "sendmail"], indirect=True)
+
+
+@both
+def test_it_shows_every_change_before_it_makes_any(root):
+    before = files(root)
+    shown = [json.loads(line) for line in setup(root, "--dry-run", "--json").splitlines()]
+    assert "nothing was changed" in setup(root, answers="\n\n\n", status=1)
+    assert "--yes" in setup(root, status=1)
+    assert files(root) == before
+
+    setup(root, "--yes")
+    after = files(root)
+    changed = {name for name in after if after[name] != before.get(name)} - {"etc/passwd", "etc/group"}
+    assert changed == {name for each in shown for name in re.findall(r"^\w+ /([^\s,]+)", each["change"])}
+    assert shown[0]["change"] == "Create the system user and group winnow"
+    (edit,) = (each for each in shown if each["change"].startswith("Change"))
+    name = edit["change"].partition(" /")[2]
+    added = "".join(f"{line[1:]}\n" for line in edit["diff"] if line[0] == "+")
+    assert after[name][0] == before[name][0] + added.encode()
+
+
+@both
+def test_a_second_run_changes_nothing(root):
+    setup(root, "--yes")
+    first = files(root)
+    assert "Nothing to change." in setup(root, "--yes")
+    assert files(root) == first
+
+
+@both
+def test_reverting_keeps_the_lessons_and_purging_restores_every_byte(root, tmp_path):
+    before = files(root)
+    setup(root, "--yes", "--ham", mail.write_mbox(tmp_path / "ham", [mail.ham()]))
+    assert "are kept" in setup(root, "--revert", "--yes")
+    assert {name for name, _ in files(root).items() - before.items()} == {CONFIG, "etc/passwd", "etc/group"}
+    assert (root / "var/lib/winnow/journal.sqlite").exists()
+    assert "Nothing to change." in setup(root, "--revert", "--yes")
+    setup(root, "--revert", "--purge", "--yes")
+    assert files(root) == before
+    assert not (root / "var/lib/winnow").exists()
+
+
+def test_reverting_keeps_what_was_changed_since(root):
+    main = root / "etc/postfix/main.cf"
+    before = main.read_text()
+    setup(root, "--yes")
+    append(main, "    inet:localhost:8891\nbiff = yes\n")
+    setup(root, "--revert", "--yes")
+    assert main.read_text().startswith(before)
+    assert main.read_text().endswith("smtpd_milters =\n    inet:localhost:8891\nbiff = yes\n")
+
+
+def test_the_answers_decide_shadow_mode_watching_and_training(root, tmp_path):
+    spam = mail.write_mbox(tmp_path / "spam", map(mail.spam, range(5)))
+    ham = mail.write_mbox(tmp_path / "ham", map(mail.ham, range(7)))
+    said = setup(root, answers=f"y\nn\ny\ny\n{spam}\n{ham}\n")
+    settings = load(root / CONFIG)
+    assert (settings.milter.shadow, settings.imap.accounts, settings.dns.authenticate) == (True, (), True)
+    assert not {SNIPPET, RULE, WATCHER} & files(root).keys()
+    assert "7 ham and 5 spam" in said
+    assert "expect" in said.lower()
+
+    setup(root, "--yes", "--no-shadow", "--user", "alice", "--user", "007")
+    settings = load(root / CONFIG)
+    assert (settings.milter.shadow, settings.imap.accounts[0].users) == (False, ("alice", "007"))
+    assert {SNIPPET, RULE, WATCHER} <= files(root).keys()
+
+    setup(root, "--yes", "--no-watch")
+    assert load(root / CONFIG).imap.accounts == ()
+    assert not {WATCHER, "etc/winnow/credentials/dovecot-master.password"} & files(root).keys()
+    assert "master" not in (root / SNIPPET).read_text()
+
+
+def test_the_master_password_is_private_and_never_shown(root):
+    said = setup(root, "--yes")
+    secret = load(root / CONFIG).imap.accounts[0].password_file
+    password = secret.read_text().strip()
+    assert len(password) > 40
+    assert password not in said
+    assert [name for name, (content, _) in files(root).items() if password.encode() in content] == [
+        str(secret.relative_to(root))
+    ]
+    assert [path.stat().st_mode & 0o777 for path in (secret, secret.parent)] == [0o600, 0o700]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "\ufeff# mine\r\nspam_score: 6\r\nmilter:\r\n    workers: 2  # two\r\n    shadow: no # not yet\r\n",
+        "milter:\n# mine\ndns:\n  relays:\n  - 192.0.2.1\nspam_score: 6",
+    ],
+)
+def test_settings_that_are_there_keep_their_lines(root, text):
+    write(root, {CONFIG: text})
+    setup(root, "--yes", "--shadow", "--watch")
+    settings = load(root / CONFIG)
+    assert settings.milter.shadow and settings.dns.authenticate and settings.imap.accounts
+    lines = iter((root / CONFIG).read_bytes().decode().splitlines(keepends=True))
+    kept = text.replace("shadow: no", "shadow: true").splitlines(keepends=True)
+    assert all(any(line.startswith(each) for line in lines) for each in kept)
+
+
+def test_a_choice_in_the_settings_stands_and_reaches_the_units(root):
+    write(root, {CONFIG: "state: /srv/spam\ndns: {authenticate: false}\nmilter: {socket: 'inet:8895'}\n"})
+    setup(root, "--yes")
+    assert not load(root / CONFIG).dns.authenticate
+    assert "{ inet:127.0.0.1:8895, default_action=accept }" in (root / "etc/postfix/main.cf").read_text()
+    units = root / "etc/systemd/system"
+    assert (
+        "ListenStream=\nListenStream=127.0.0.1:8895\n"
+        in (units / "winnow.socket.d/10-setup.conf").read_text()
+    )
+    assert 'ReadWritePaths="/srv/spam"' in (units / "winnow.service.d/10-setup.conf").read_text()
+    assert (root / "srv/spam").stat().st_mode & 0o777 == 0o700
+
+
+def test_dovecot_keeps_its_own_scripts_folder_names_and_includes(root):
+    config = (
+        "namespace inbox {\n  prefix = INBOX.\n  mailbox Junk {\n    special_use = \\Junk\n  }\n"
+        '  mailbox "Bulk Mail" {\n    auto = subscribe\n    special_use = \\Junk\n  }\n}\n'
+        "plugin {\n  sieve_before = /etc/first.sieve\n  #sieve_before2 = /etc/second.sieve\n}\n"
+        "service imap-login {\n  inet_listener imap {\n    port = 0\n  }\n}\n"
+    )
+    write(root, {"etc/dovecot/dovecot.conf": config})
+    setup(root, "--yes")
+    assert 'fileinto :create "INBOX.Bulk Mail";' in (root / RULE).read_text()
+    assert "sieve_before2 = /etc/dovecot/winnow/junk.sieve" in (root / SNIPPET).read_text()
+    assert "address = 127.0.0.1\n    port = 143" in (root / SNIPPET).read_text()
+    assert (root / "etc/dovecot/dovecot.conf").read_text().endswith("!include_try conf.d/99-winnow.conf\n")
+    setup(root, "--yes", "--junk-folder", 'Sp"am')
+    assert 'fileinto :create "Sp\\"am";' in (root / RULE).read_text()
+    assert "Nothing to change." in setup(root, "--yes")
+    setup(root, "--revert", "--yes")
+    assert (root / "etc/dovecot/dovecot.conf").read_text() == config
+
+
+def test_a_plugin_that_is_not_installed_is_not_loaded(root):
+    write(root, {"usr/lib/dovecot/modules/lib10_quota_plugin.so": ""})
+    assert "dovecot-sieve" in setup(root, "--yes")
+    assert "sieve" not in (root / SNIPPET).read_text()
+
+
+def test_without_dovecot_it_sets_up_the_milter_and_says_what_is_left(root):
+    shutil.rmtree(root / "etc/dovecot")
+    assert "X-Spam-Flag" in setup(root, "--yes")
+    assert "winnow/milter.sock" in (root / "etc/postfix/main.cf").read_text()
+    assert WATCHER not in files(root)
+
+
+@pytest.mark.parametrize(
+    ("present", "flags", "said"),
+    [
+        ({}, ["--mail-server", "sendmail"], "found no /etc/mail/sendmail.mc"),
+        ({CONFIG: "\nspam_scor: 4\n"}, [], "/etc/winnow/winnow.yaml:2: "),
+        ({CONFIG: "dns: {timeout_seconds: 1}\n"}, [], "cannot set dns.authenticate"),
+        ({CONFIG: "milter:\n  socket: /run/milter.sock\n"}, [], "confined to /var/spool/postfix"),
+        ({"usr/local/bin/winnow": "#!/opt/older/bin/python\n"}, [], "another installation"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_anything_changes(root, present, flags, said):
+    write(root, present)
+    before = files(root)
+    assert said in setup(root, "--yes", *flags, status=1)
+    assert files(root) == before
+
+
+def test_a_link_out_of_the_tree_is_not_followed(root, tmp_path):
+    (root / "etc/winnow").symlink_to(tmp_path)
+    assert "leads out of" in setup(root, "--yes", status=1)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_milter_that_was_started_by_hand_must_stop_first(root):
+    (root / "var/spool/postfix/winnow").mkdir(parents=True)
+    with socket.create_server(str(root / "var/spool/postfix/winnow/milter.sock"), family=socket.AF_UNIX):
+        assert "already running" in setup(root, "--yes", status=1)
