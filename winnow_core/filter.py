@@ -21,11 +21,11 @@ from winnow_core.reading.mime import from_text, parse
 from winnow_core.store import files
 from winnow_core.store.keep import Keep
 from winnow_core.store.model import Model, now, source_of
+from winnow_core.store.progress import Progress, quietly
 from winnow_core.store.view import JOURNAL, View, has_lists
 from winnow_core.verdict import Evidence, Judgement, Thresholds
 
 if TYPE_CHECKING:
-    from winnow_core.store.backup import Progress
     from winnow_core.store.journal import Journal
     from winnow_core.store.records import Record
     from winnow_core.store.training import Trained
@@ -52,7 +52,7 @@ class Filter:
         thresholds: Thresholds | None = None,
         keep: Keep | None = None,
         daemon: bool = False,
-        progress: "Progress | None" = None,
+        progress: Progress | None = None,
     ) -> None:
         if algorithm not in get_args(Algorithm):
             raise InputError(f"the algorithm is one of {', '.join(get_args(Algorithm))}, not {algorithm!r}")
@@ -116,7 +116,7 @@ class Filter:
         return bool(self.learn_many([Lesson(_read(message), label, origin, user)], [receipt]))
 
     def learn_many(self, lessons: Iterable[Lesson], receipts: Iterable[str | None] = ()) -> int:
-        """Teaches lessons in the order given, and says how many were news."""
+        """Teaches lessons in batches, and says how many were news."""
         return self._writer.learn(lessons, receipts)
 
     def train(
@@ -183,7 +183,7 @@ class Filter:
 
     @cached_property
     def _writer(self) -> "Writer":
-        from winnow_core.store.replica import Replica, quietly
+        from winnow_core.store.replica import Replica
         from winnow_core.store.writer import Writer
 
         replica = Replica(self.state, self._address, self._algorithm, self._thresholds, self._daemon)
@@ -198,7 +198,7 @@ class Filter:
         self._inspected = True
         if self._needs_repair(model):
             try:
-                self._writer.repair()
+                self._writer.repair(wait=False)
             except UnavailableError as error:
                 if model is None:
                     raise

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,8 @@ from winnow_core.errors import InputError
 from winnow_core.store import files, schema
 from winnow_core.store.database import Database, new_identity
 from winnow_core.store.engines import DamagedError, SQLite
+from winnow_core.store.progress import Progress
 from winnow_core.store.records import Draft
-
-Progress = Callable[[Iterator[Any], str, int | None], Iterator[Any]]
 
 _PAGE = 1000
 # Leases belong to the processes that run now.

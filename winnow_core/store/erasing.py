@@ -12,6 +12,7 @@ from winnow_core.store import replies
 from winnow_core.store.database import Database
 from winnow_core.store.journal import chosen
 from winnow_core.store.keep import Keep
+from winnow_core.store.notes import forgotten_key
 from winnow_core.store.records import user_name
 from winnow_core.store.schema import ROW_BYTES, Head, lessons, notes, raised, receipts, rules, sent
 
@@ -52,6 +53,9 @@ def forget(database: Database, user: str) -> int:
         count = _erase(connection, head, lessons.c.user == user)
         for table in receipts, notes, rules:
             connection.execute(table.delete().where(table.c.user == user))
+        mark = {"user": "", "key": forgotten_key(user)}
+        connection.execute(notes.delete().filter_by(**mark))
+        connection.execute(notes.insert(), mark | {"value": str(time.time())})
         head.lists = raised(head.lists)
         if count:
             head.retraction = raised(head.retraction)

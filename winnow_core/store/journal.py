@@ -7,10 +7,13 @@ or a series of short ones, and raises UnavailableError while the database cannot
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec.structs import asdict
+from numpy.typing import NDArray
 from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, func, select
 
 from winnow_core.lesson import Label, Origin
@@ -18,6 +21,7 @@ from winnow_core.lists import Rule
 from winnow_core.store import replies, schema
 from winnow_core.store.database import Database
 from winnow_core.store.engines import PostgreSQL, SQLite
+from winnow_core.store.mixing import Flags
 from winnow_core.store.notes import Notes
 from winnow_core.store.records import Record, user_name
 from winnow_core.store.schema import Head, leases, lessons, receipts, rules, sent
@@ -42,12 +46,32 @@ class Journal:
         rows = self._rows(_RECORDS.where(*mine).order_by(lessons.c.user.desc()))
         return Record(*rows[0]) if rows else None
 
-    def replay(self, after: int, upto: int) -> Iterator[Record]:
+    def between(self, after: int, upto: int) -> Iterator[Record]:
         """The standing lessons between these positions, oldest first."""
         query = _RECORDS.where(lessons.c.standing, lessons.c.position <= upto).order_by(lessons.c.position)
         while after < upto and (rows := self._rows(query.where(lessons.c.position > after).limit(_PAGE))):
             yield from (Record(*row) for row in rows)
             after = rows[-1].position
+
+    def outline(self, after: int, upto: int) -> tuple[NDArray[np.int64], Flags, Flags]:
+        """The standing lessons between these positions, and the one before: positions, training, spam."""
+        before = select(func.max(lessons.c.position)).where(lessons.c.standing, lessons.c.position <= after)
+        first = self._rows(before)[0][0] or 0
+        query = select(lessons.c.position, lessons.c.origin == "training", lessons.c.label == "spam")
+        query = query.where(lessons.c.standing, lessons.c.position.between(first, upto))
+        with self.database.reading() as connection:
+            rows = connection.execute(
+                query.order_by(lessons.c.position).execution_options(yield_per=10 * _PAGE)
+            )
+            table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 3)
+        return table[:, 0], table[:, 1] == 1, table[:, 2] == 1
+
+    def at(self, positions: Sequence[int]) -> Iterator[Record]:
+        """These lessons, in this order, as far as they still exist."""
+        for start in range(0, len(positions), _PAGE):
+            page = positions[start : start + _PAGE]
+            found = {row.position: row for row in self._rows(_RECORDS.where(lessons.c.position.in_(page)))}
+            yield from (Record(*found[position]) for position in page if position in found)
 
     def entries(
         self,

@@ -1,7 +1,7 @@
-"""Puts a training set in a good order, while its messages wait in a file and not in memory.
+"""The order in which training lessons are learned, as a learner that ends on one class leans toward it.
 
 Each class keeps its own order in time, and the two are spread evenly through each other. Going by the dates
-alone would put a month of Junk after years of Inbox, and a learner that ends on one class leans toward it.
+alone would put a month of Junk after years of Inbox.
 """
 
 from array import array
@@ -11,13 +11,34 @@ from typing import IO
 import msgspec
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from winnow_core.store.records import Draft
+
+Flags = NDArray[np.bool_]
 
 _decoder = msgspec.msgpack.Decoder(Draft)
 
 
+def replay_order(training: Flags, spam: Flags) -> NDArray[np.intp]:
+    """The places of a journal's lessons, in the order to learn them. Each run of training lessons is mixed.
+
+    So spam and ham may be trained by two commands, and the model depends only on which lessons stand.
+    """
+    starts = ~training
+    starts[1:] |= ~training[:-1]
+    run = np.cumsum(starts)
+    group = 2 * run + spam
+    sizes = np.bincount(group)
+    rank = np.empty(len(group))
+    rank[np.argsort(group, kind="stable")] = np.arange(len(group))
+    share = (rank - (np.cumsum(sizes) - sizes)[group] + 0.5) / sizes[group]
+    return np.lexsort((spam, share, run))
+
+
 class Mixer:
+    """Puts a training set in that order, while its messages wait in a file and not in memory."""
+
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
         self._ends, self._names, self._times, self._spam = array("q", [0]), array("Q"), array("d"), array("b")
@@ -38,17 +59,15 @@ class Mixer:
 
     def order(self) -> tuple[list[int], int]:
         """The messages to learn, each once with its last label; and how many were given both labels."""
-        spam, times = np.array(self._spam, bool), np.array(self._times)
-        _, from_end, message = np.unique(np.array(self._names)[::-1], return_index=True, return_inverse=True)
+        spam = np.array(self._spam, bool)
+        _, last, message = np.unique(np.array(self._names)[::-1], return_index=True, return_inverse=True)
         message = message[::-1]
-        agrees = spam == spam[::-1][from_end][message]
+        agrees = spam == spam[::-1][last][message]
         agreeing = np.flatnonzero(agrees)
-        kept = np.sort(agreeing[np.unique(message[agreeing], return_index=True)[1]])
-        share = np.empty(len(spam))
-        for members in kept[spam[kept]], kept[~spam[kept]]:
-            in_time = members[np.argsort(times[members], kind="stable")]
-            share[in_time] = (np.arange(len(members)) + 0.5) / max(len(members), 1)
-        return kept[np.lexsort((spam[kept], share[kept]))].tolist(), len(np.unique(message[~agrees]))
+        kept = agreeing[np.unique(message[agreeing], return_index=True)[1]]
+        kept = kept[np.lexsort((kept, np.array(self._times)[kept]))]
+        mixed = kept[replay_order(np.ones(len(kept), bool), spam[kept])]
+        return mixed.tolist(), len(set(message[~agrees].tolist()))
 
     def drafts(self, order: list[int]) -> Iterator[Draft]:
         for number in order:

@@ -24,8 +24,9 @@ FORMAT = 1
 
 # How a model differs from a replay of the standing lessons.
 EXACT = 0
-DRIFTED = 1  # it has every lesson, but also some that were since replaced or trimmed
-WRONG = 2  # it has a lesson that was taken back or half learned, or it belongs to another journal
+UNMIXED = 1  # it may have learned the training lessons after `exact_upto` in another order
+DRIFTED = 2  # it has every lesson, but also some that were since replaced or trimmed
+WRONG = 3  # it has a lesson that was taken back or half learned, or it belongs to another journal
 
 _MAGIC = b"winnow model"
 _KIND = struct.Struct("<16sqq16s")  # magic, FORMAT, MODEL_VERSION, algorithm
@@ -42,7 +43,8 @@ class _Field:
         return model.page[self._index]
 
     def __set__(self, model: "Model", value: int) -> None:
-        model.page[self._index] = value
+        if model.page[self._index] != value:  # a page that is not written to stays clean
+            model.page[self._index] = value
 
 
 class Model:
@@ -56,16 +58,17 @@ class Model:
     lists_bytes = _Field(6)
     source = _Field(7)  # see `source_of`
 
-    state = _Field(8)  # EXACT, DRIFTED or WRONG
-    # These two are found set only if their writer was killed.
-    writing = _Field(9)  # the journal may be ahead
-    learning = _Field(10)  # a lesson may be half learned
+    state = _Field(8)
+    exact_upto = _Field(9)
+    # Whoever takes the lock finds these two set only if their writer was killed.
+    writing = _Field(10)  # the journal may be ahead
+    learning = _Field(11)  # a lesson may be half learned
 
     # In milliseconds.
-    booted_at = _Field(11)  # pages may have been lost with the power if the machine has started since
-    built_at = _Field(12)
-    build_cost = _Field(13)
-    tended_at = _Field(14)  # when a daemon last followed the journal
+    booted_at = _Field(12)  # pages may have been lost with the power if the machine has started since
+    built_at = _Field(13)
+    build_cost = _Field(14)
+    tended_at = _Field(15)  # when a daemon last followed the journal
 
     def __init__(self, descriptor: int, algorithm: Algorithm, thresholds: Thresholds, writable: bool) -> None:
         """A descriptor of -1 gives an empty model that is in no file."""

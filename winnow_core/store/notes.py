@@ -1,13 +1,15 @@
 """Small durable values that the watcher keeps for each user, such as how far it has read a folder."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+import xxhash
 from sqlalchemy import bindparam, select
 
 from winnow_core.store.database import Database
 from winnow_core.store.records import user_name
 from winnow_core.store.schema import notes
 
+_FORGOTTEN = "forgotten:"
 _OF_USER = select(notes.c.key, notes.c.value).where(notes.c.user == bindparam("user"))
 
 
@@ -25,6 +27,17 @@ class Notes:
             found = connection.execute(select(notes.c.user, notes.c.value).where(notes.c.key == key))
             return dict(found.tuples().all())
 
+    def last_forget(self) -> float:
+        """When a user was last forgotten, or 0. Each machine then has its own records to clean."""
+        marks = select(notes.c.value).where(notes.c.user == "", notes.c.key.startswith(_FORGOTTEN))
+        with self._database.reading() as connection:
+            return max(map(float, connection.scalars(marks)), default=0.0)
+
+    def forgotten(self, users: Iterable[str], since: float) -> set[str]:
+        """Those of these users who were forgotten after a time."""
+        marks = self.get("")
+        return {user for user in users if float(marks.get(forgotten_key(user), 0)) > since}
+
     def put(self, user: str, values: Mapping[str, str | None]) -> None:
         """Sets these values at once, and deletes those that are None."""
         user = user_name(user)
@@ -35,3 +48,8 @@ class Notes:
             connection.execute(notes.delete().where(notes.c.user == user, notes.c.key.in_(list(values))))
             if rows:
                 connection.execute(notes.insert(), rows)
+
+
+def forgotten_key(user: str) -> str:
+    """The site's note of when a user was forgotten. It does not hold the name."""
+    return _FORGOTTEN + xxhash.xxh3_64_hexdigest(user.encode(errors="replace"))

@@ -16,8 +16,9 @@ from winnow_core.lesson import Label, Lesson
 from winnow_core.reading.mailboxes import arrival
 from winnow_core.reading.parallel import in_order
 from winnow_core.store import files
-from winnow_core.store.backup import Progress
 from winnow_core.store.mixing import Mixer
+from winnow_core.store.progress import Progress
+from winnow_core.store.rebuilding import Rebuilder
 from winnow_core.store.records import Draft
 from winnow_core.store.replica import Replica
 from winnow_core.store.teaching import BATCH, Offer
@@ -34,6 +35,7 @@ class Trained(msgspec.Struct, frozen=True):
 
 def train(
     replica: Replica,
+    rebuilder: Rebuilder,
     items: Iterable[T],
     as_lesson: Callable[[T], Lesson],
     extract: Callable[[Any], Any],
@@ -57,7 +59,8 @@ def train(
             offers = (
                 Offer(msgspec.structs.replace(o.draft, origin="correction"), o.features) for o in offers
             )
-        taught = teach(replica, progress(offers, "Learning", len(order)))
+        with rebuilder.locked():  # rebuilding from half a run would be wasted
+            taught = teach(replica, progress(offers, "Learning", len(order)))
     return Trained(taught["ham"], taught["spam"], len(mixer) - taught.total(), conflicts)
 
 

@@ -11,10 +11,11 @@ from winnow_core.learners import learner_class
 from winnow_core.lesson import Lesson
 from winnow_core.lists import Action, Rule
 from winnow_core.store import backup, erasing, files, training
-from winnow_core.store.backup import Progress
 from winnow_core.store.engines import DamagedError
 from winnow_core.store.keep import Keep
 from winnow_core.store.model import NAME
+from winnow_core.store.progress import Progress
+from winnow_core.store.rebuilding import Rebuilder
 from winnow_core.store.records import Draft, user_name
 from winnow_core.store.replica import Replica
 from winnow_core.store.teaching import Offer
@@ -28,12 +29,13 @@ _TRIM_SECONDS = 10
 class Writer:
     def __init__(self, replica: Replica, keep: Keep | None, progress: Progress) -> None:
         self.replica, self._keep, self._progress = replica, keep, progress
+        self._rebuilder = Rebuilder(replica, progress)
         self._database = replica.journal.database
         self._extract = learner_class(replica.algorithm).extract
         self._trim_at = 0.0
 
-    def repair(self) -> None:
-        self.replica.settle(self.replica.follow(), self._progress)
+    def repair(self, *, wait: bool = True) -> None:
+        self._rebuilder.settle(self.replica.follow(), wait=wait)
 
     def sync(self) -> None:
         try:
@@ -43,22 +45,27 @@ class Writer:
 
     def rebuild(self) -> None:
         self._trim()
-        self.replica.rebuild(self._progress, force=True)
+        self._rebuilder.rebuild(force=True)
 
     def learn(self, lessons: Iterable[Lesson], receipts: Iterable[str | None]) -> int:
         paired = zip(lessons, chain(receipts, repeat(None)), strict=False)
         offers = (Offer(Draft.of(each), self._extract(each.message), receipt) for each, receipt in paired)
-        if self.replica.follow() is None:
-            self.repair()
+        self._prepare()
         count = training.teach(self.replica, offers).total()
         if not self.replica.daemon:
             self.sync()
         return count
 
     def train(self, items: Iterable[T], as_lesson: Callable[[T], Lesson], by_date: bool) -> training.Trained:
-        self.repair()
+        self._prepare()
         trained = training.train(
-            self.replica, items, as_lesson, self._extract, by_date=by_date, progress=self._progress
+            self.replica,
+            self._rebuilder,
+            items,
+            as_lesson,
+            self._extract,
+            by_date=by_date,
+            progress=self._progress,
         )
         self.sync()
         return trained
@@ -102,10 +109,14 @@ class Writer:
             backup.set_aside(self._database)
             return self._change(lambda: backup.restore(self._database, path, self._progress))
 
+    def _prepare(self) -> None:
+        if self.replica.follow() is None:
+            self._rebuilder.rebuild()
+
     def _change(self, change: Callable[[], T]) -> T:
         with self.replica.changing() as model:
             result = change()
-        self.replica.settle(model, self._progress)
+        self._rebuilder.settle(model)
         return result
 
     def _trim(self) -> None:

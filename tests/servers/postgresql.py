@@ -1,0 +1,58 @@
+"""A private PostgreSQL from Debian's package, on a unix socket."""
+
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+
+import psycopg
+
+from tests.servers.process import Server, program, run
+
+_NOBODY = 65534
+
+
+class PostgreSQL(Server):
+    """`durable=True` leaves fsync on, as in production."""
+
+    def __init__(self, durable=False):
+        super().__init__()
+        self._bin = program("usr/lib/postgresql/*/bin/initdb").parent
+        self._durable, self._numbers = durable, itertools.count()
+        self.data = self.folder / "data"
+        self._drop_root = []
+        if os.geteuid() == 0:  # it refuses to run as root
+            shutil.chown(self.folder, _NOBODY, _NOBODY)
+            self._drop_root = ["setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups"]
+        options = "--username=winnow", "--auth=trust", "--no-sync", "--locale=C", "--encoding=UTF8"
+        run(*self._drop_root, self._bin / "initdb", *options, self.data, cwd=self.folder)
+
+    def command(self):
+        settings = ["listen_addresses=", f"unix_socket_directories={self.folder}", f"fsync={self._durable}"]
+        return [
+            *self._drop_root,
+            self._bin / "postgres",
+            "-D",
+            self.data,
+            *(f"--{each}" for each in settings),
+        ]
+
+    def ready(self):
+        check = [self._bin / "pg_isready", "-h", self.folder, "-U", "winnow", "-d", "postgres"]
+        return subprocess.run(check, capture_output=True).returncode == 0
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(signal.SIGINT)  # on TERM it would wait for its clients to leave
+        return super().stop()
+
+    def url(self, database):
+        return f"postgresql://winnow@/{database}?host={self.folder}"
+
+    def database(self):
+        """The URL of a new, empty database."""
+        name = f"site{next(self._numbers)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
