@@ -14,7 +14,7 @@ from winnow_core.message import Message
 from winnow_core.verdict import Evidence, Judgement, Thresholds
 
 # Raise it with any change to features or learning: a model of another version is rebuilt from the journal.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 GTUBE_SCORE = 1000.0
@@ -74,7 +74,7 @@ class Classifier:
         verdict, reason = self.thresholds.verdict(score), ""
         if len(set(users)) > 1 and people != {""}:
             shared = self._score(message, features, "")
-            score = shared if self.thresholds.verdict(shared) == verdict else self._typical(verdict)
+            score = shared if self.thresholds.verdict(shared) == verdict else self.typical(verdict)
         if not all(self._taught):
             reason = "nothing is flagged until both ham and spam have been learned"
         tokens = self.learner.strongest(features, evidence, verdict != "ham") if evidence else ()
@@ -97,7 +97,7 @@ class Classifier:
             score = min(score, _below(reject))
         return score if all(self._taught) else min(score, _below(self.thresholds.spam))
 
-    def _typical(self, verdict: str) -> float:
+    def typical(self, verdict: str) -> float:
         """A score for this verdict that tells nothing else."""
         limits = self.thresholds
         lowest = {"unsure": limits.unsure, "spam": limits.spam, "reject": limits.reject or limits.spam}

@@ -6,6 +6,7 @@ from typing import Self
 import msgspec
 
 HEADER = "X-Winnow-Stamp"
+NO_MESSAGE_ID = "unset:message-id"  # the fact that the message came without one
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9.:_/-]")
 _LONGEST_VALUE = 100

@@ -1,15 +1,16 @@
-"""Message to features: the one path for scoring, learning and explaining."""
-
-import re
+"""Message to features, by one path for scoring, learning and explaining: fields, then words, then views."""
 
 from winnow_core.features.fields import fields
+from winnow_core.features.words import Words
 from winnow_core.message import Message
 
 
 def tokens(message: Message, keep_dates: bool = False) -> list[tuple[str, str]]:
-    """Every word-level token, with the name of its view."""
+    """Every word-level token, after the name of its field. A run of Chinese or Japanese is shown whole."""
+    words = Words.of(fields(message, keep_dates))
+    edges = words.edges.tolist()
+    firsts = [n for n in range(len(words.hashes)) if n == 0 or edges[2 * n] != edges[2 * n - 1]]
     return [
-        (name, word.decode().lower())
-        for name, line in fields(message, keep_dates).items()
-        for word in re.findall(rb"[A-Za-z0-9\x80-\xff]+", line)
+        (words.field(first), words.spell(first, after - 1))
+        for first, after in zip(firsts, [*firsts[1:], len(words.hashes)], strict=False)
     ]

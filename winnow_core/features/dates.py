@@ -26,7 +26,9 @@ _WEEKDAYS = """
     lunes martes miércoles miercoles jueves viernes sábado sabado domingo
 """
 _DOUBTFUL_MONTHS = "may march mar ago"
-_DOUBTFUL_WEEKDAYS = "mon wed sat sun mo di mi do fr sa so lun mar mer jeu ven sam dim mié mie jue vie sáb sab dom"
+_DOUBTFUL_WEEKDAYS = (
+    "mon wed sat sun mo di mi do fr sa so lun mar mer jeu ven sam dim mié mie jue vie sáb sab dom"
+)
 _ZONES = """
     z ut utc gmt bst wet west cet cest eet eest mez mesz msk ist jst kst sgt hkt aest aedt nzst nzdt
     est edt cst cdt mst mdt pst pdt et ct mt pt
@@ -78,7 +80,9 @@ _NUMERIC = rf"""(?: {_YEAR}(?:{_GAP}|_){_MONTH}(?:(?:{_GAP}|_){_DAY})? (?:t{_TIM
     ) (?!\d|\.\d)"""
 
 _NAME = rf"(?:{_any_of(_MONTHS)}|{_any_of(_DOUBTFUL_MONTHS)}(?![ ](?:be|have|not){_END})){_END}"
-_THEN_YEAR = rf"(?:[ ]?[.,]?[ ]?(?:del?[ ]|of[ ]|[-/])?{_YEAR} | [ ]?[-/'][ ]?\d\d(?![\d:]) | [ ]?\d\d(?=[ ]\d\d?:))"
+_THEN_YEAR = (
+    rf"(?:[ ]?[.,]?[ ]?(?:del?[ ]|of[ ]|[-/])?{_YEAR} | [ ]?[-/'][ ]?\d\d(?![\d:]) | [ ]?\d\d(?=[ ]\d\d?:))"
+)
 _DAYS = rf"{_DAY}(?![ ]?:[ ]?\d){_ORDINAL}? (?:[ ]?(?:-|–)[ ]?{_DAY}(?![ ]?:){_ORDINAL}?)?"
 _DAY_FIRST = rf"{_DAYS} \.?[ ]?(?:of[ ]|de[ ]|[-/][ ]?)? (?&name) (?&then_year)?"
 _NAME_FIRST = rf"""(?&name) (?: \.?[ ]?[-/]?(?:the[ ])?{_DAYS} (?&then_year)? | (?&then_year) )
@@ -113,7 +117,9 @@ _SCAN = rf"""(?: (?={_any_of(_NAMES)}{_END} | \d | {_FIRST_HAN} | \(\W\W\W\)) {_
         (?<numeric>{_NUMERIC}) (?<han>{_HAN}) )"""
 
 # Verbose mode would take the byte 85 inside a Han character for white space.
-_dates = pcre2.compile("".join(_SCAN.replace("[ ]", r"\x20").split()).encode(), pcre2.IGNORECASE | pcre2.ASCII)
+_dates = pcre2.compile(
+    "".join(_SCAN.replace("[ ]", r"\x20").split()).encode(), pcre2.IGNORECASE | pcre2.ASCII
+)
 
 
 def without_dates(text: bytes) -> bytes:

@@ -10,6 +10,9 @@ from collections.abc import Callable
 import pcre2
 
 from winnow_core.message import Message
+from winnow_core.stamp import NO_MESSAGE_ID, Stamp
+
+HOPS = 8
 
 _WHOLE = """
     from sender reply-to to cc errors-to organization x-mailer user-agent x-mimeole
@@ -27,51 +30,55 @@ _NAME_ONLY = """
 """
 
 _verdict_tag = re.compile(
-    r"[\[{(*<]{1,9} ?(?:(?:possible|probable|suspected|bulk) )?(?:spam|junk)\b[^\[\]{}()*<>]{0,20}[\]})*>]{1,9}:? ?", re.I
+    r"[\[{(*<]{1,9} ?(?:(?:possible|probable|suspected|bulk) )?(?:spam|junk)\b[^\[\]{}()*<>]{0,20}[\]})*>]{1,9}"
+    r":? ?",
+    re.IGNORECASE,
 )
 _runs = re.compile(r"[^\W_]+")
 _hosts = re.compile(r"(?:@|//)([\w.-]+)")
 _signer = re.compile(r"(?:^|;) ?d ?= ?([\w.-]+)")
-_boundary = re.compile(r"""boundary\S{0,3} ?= ?(?:"([^"]*)"?|([^; ]*))""", re.I)
-_own_hop = re.compile(r" with (?:LMTP|local|IMAP|POP)|^(?!from )|\[(?:127\.|(?:IPv6:)?::1\])")
+_boundary = re.compile(r"""boundary\S{0,3} ?= ?(?:"([^"]*)"?|([^; ]*))""", re.IGNORECASE)
+_own_hop = pcre2.compile(r"^(?!from )| with (?:LMTP|local|IMAP|POP)|\[(?:127\.|(?:IPv6:)?::1\])")
 _hop_noise = pcre2.compile(r";.*| (?:id|for) \S++")
-_SHAPE_WORDS = str.maketrans("abcdefghijklmnop"[:0] + ".$-_=+%/!#[]:", "dshuepcwxnlrk")
+_PUNCTUATION_AS_LETTERS = str.maketrans(".$-_=+%/!#[]:", "dshuepcwxnlrk")
 
 
 def header_fields(message: Message) -> dict[str, str]:
-    """The useful part of each known header, by name."""
+    """The useful part of each known header, by name and in order. Hops have a line each."""
     fields: dict[str, str] = {}
     hops = []
     for line in message.headers.split("\n"):
         name, _, value = line.partition(": ")
-        if name == "received":
+        if name in _READERS:
+            if name not in fields:
+                fields[name] = _READERS[name](value)
+        elif name == "received":
             hops.append(value)
-        elif name in _READERS and name not in fields:
-            fields[name] = _READERS[name](value)
-    if message.stamp and "unset:message-id" in message.stamp.facts:
-        fields.pop("message-id", None)  # Sendmail adds one after the milter has run
-    if hops := _before_delivery(hops, message):
-        fields["received"] = _hop_noise.sub("", "\n".join(hops[:8])).replace("\n", " ")
+    if stamp := message.stamp:
+        hops = _as_stamped(hops, stamp)
+        if NO_MESSAGE_ID in stamp.facts:
+            fields.pop("message-id", None)  # Sendmail adds one after the milter has run
+    while hops and _own_hop.search(hops[0]):
+        del hops[0]
+    if hops:
+        fields["received"] = _hop_noise.sub("", "\n".join(hops[:HOPS]))
     return fields
 
 
-def _before_delivery(hops: list[str], message: Message) -> list[str]:
-    """The Received headers that the milter saw, or, with no stamp to count them, that it would have seen."""
-    if message.stamp:
-        return hops[max(len(hops) - message.stamp.hops, 0) :]
-    while hops and _own_hop.search(hops[0]):
-        del hops[0]
-    return hops
+def _as_stamped(hops: list[str], stamp: Stamp) -> list[str]:
+    """The hops that the milter saw, under one for its client: mail servers hide their own from a milter."""
+    client = [f"from {stamp.helo} ({stamp.host or 'unknown'} [{stamp.address}])"] if stamp.address else []
+    return client + hops[max(len(hops) - stamp.hops, 0) :]
 
 
 def _shape(value: str) -> str:
     """One word for the punctuation of an id. Its letters and digits often spell the time."""
-    return "shape" + _runs.sub("0", value.strip("<> ")).translate(_SHAPE_WORDS)
+    return "shape" + _runs.sub("0", value.strip("<> ")).translate(_PUNCTUATION_AS_LETTERS)
 
 
 def _message_id(value: str) -> str:
-    own, _, host = value.partition("@")
-    return f"{_shape(own)} {host}"
+    own, at, host = value.partition("@")
+    return f"{_shape(own)}{at}{host}"
 
 
 def _content_type(value: str) -> str:

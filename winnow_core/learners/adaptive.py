@@ -1,50 +1,154 @@
-"""Balanced Winnow with a margin and a step size for each feature."""
+"""The default Winnow: when to learn, how much, and for whom. docs/algorithms.md gives the reasons."""
 
+import math
+from collections import defaultdict
 from typing import ClassVar
 
 import numpy as np
-import xxhash
 
-from winnow_core.features import tokens
-from winnow_core.learners.base import Layout, Learner
+from winnow_core.features import views
+from winnow_core.features.views import Features
+from winnow_core.learners import taste, teachers, weights
+from winnow_core.learners.base import Arrays, Layout, Learner
+from winnow_core.learners.fusion import EARLY, SAY, Fusion
 from winnow_core.lesson import Label, Origin
 from winnow_core.message import Message
-from winnow_core.verdict import Evidence
+from winnow_core.verdict import SPAM_SCORE, Evidence
 
-SLOTS = 1 << 22
-Features = dict[int, tuple[str, str]]
+POINTS = 8.0  # for one unit of the fused score
+MAIL_THRESHOLD, TEXT_THRESHOLD = 0.42, 0.05  # both lean toward ham
+
+# A lesson is learned if it is inside either of the first two margins.
+MARGINS = {"ham": 1.3, "spam": 1.0}
+EARLY_MARGIN = 0.5
+VIEW_MARGIN, VIEW_LOSS = 0.7, 0.2  # each view also answers for a part of a loss of its own
+
+CONFIRMATION = 0.5  # of a lesson
+CLEARANCE = 0.6  # beyond the threshold, to which the site's correction is repeated
+REPEATS = 50
+FIRM_TASTE = 1.5  # the leaning to which a user's correction goes
+TASTE_RATE = 0.2  # the part of a training lesson's shortfall that goes to its user's taste
+
+CAUTION = 4.5  # how much more a wholly unfamiliar message must score while only one ham is known
+HELD_SCORE = SPAM_SCORE - 0.2
 
 
 class Adaptive(Learner[Features]):
-    LAYOUT: ClassVar[Layout] = {"weights": ("f4", SLOTS), "personal": ("f4", SLOTS)}
+    LAYOUT: ClassVar[Layout] = {"seen": ("i8", 2), **teachers.LAYOUT, **weights.LAYOUT, **taste.LAYOUT}
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._seen = arrays["seen"].data
+        self._shared = weights.Weights(arrays)
+        self._taste = taste.Taste(arrays, self._shared)
+        self._teachers = teachers.Teachers(arrays)
 
     @staticmethod
     def extract(message: Message, *, keep_dates: bool = False) -> Features:
-        return {xxhash.xxh32_intdigest(" ".join(t).encode()) % SLOTS: t for t in tokens(message, keep_dates)}
-
-    def _weights(self, features: Features, user: str) -> np.ndarray:
-        slots = np.fromiter(features, np.intp)
-        weights = self.arrays["weights"][slots]
-        if user:
-            weights += self.arrays["personal"][slots ^ xxhash.xxh32_intdigest(user.encode()) % SLOTS]
-        return weights / max(len(slots), 1) ** 0.5
+        return Features.of(message, keep_dates)
 
     def score(self, features: Features, user: str = "") -> float:
-        return 3 + 10 * float(self._weights(features, user).sum())
+        excess = self._excess(features, self._shared.weigh(features))
+        if person := self._person(user):
+            excess = taste.with_taste(excess, self._taste.leaning(features, person))
+        return SPAM_SCORE + POINTS * excess
 
     def learn(self, features: Features, label: Label, origin: Origin, user: str = "") -> None:
-        sign = 1 if label == "spam" else -1
-        slots = np.fromiter(features, np.intp)
-        for who in dict.fromkeys([user, ""]):
-            shortfall = 1 - sign * (self.score(features, who) - 3) / 10
-            if shortfall > 0 and len(slots):
-                step = sign * shortfall / len(slots) ** 0.5 * (1 if origin == "correction" else 0.5)
-                if who:
-                    self.arrays["personal"][slots ^ xxhash.xxh32_intdigest(who.encode()) % SLOTS] += 2 * step
-                else:
-                    self.arrays["weights"][slots] += step
+        sign, teacher = 1 if label == "spam" else -1, teachers.number(user)
+        fusion = self._shared.weigh(features)
+        insist = origin == "correction" and not user
+        belief = 1.0 if insist else self._teachers.belief(teacher, sign * fusion.plain)
+        self._seen[label == "spam"] += 1
+        if origin == "confirmation":
+            belief *= CONFIRMATION
+        elif not insist:  # a model that has seen next to nothing cannot call a lesson wrong
+            self._teachers.record(teacher, sign * fusion.plain if min(self._seen) > 20 else 0)
+
+        if origin == "correction" and (person := self._person(user)):
+            shortfall = FIRM_TASTE - sign * self._taste.leaning(features, person)
+            self._taste.move(features, person, sign * max(shortfall, 0))
+        elif origin == "training" and user and sign * fusion.plain < MARGINS[label]:
+            shortfall = MARGINS[label] - sign * (fusion.plain + self._taste.leaning(features, teacher))
+            self._taste.move(features, teacher, sign * (1 - belief + TASTE_RATE) * max(shortfall, 0))
+
+        self._step(features, fusion, label, belief, count=belief)
+        for _ in range(REPEATS if insist and all(self._seen) else 0):
+            fusion = self._shared.weigh(features)
+            if sign * self._excess(features, fusion) >= CLEARANCE:
+                break
+            self._step(features, fusion, label, 1.0, count=0.0, least=CLEARANCE)
 
     def explain(self, features: Features, user: str = "") -> list[Evidence]:
-        weights = self._weights(features, user).tolist()
-        shares = [Evidence(*token, 10 * w) for token, w in zip(features.values(), weights, strict=True)]
-        return [*shares, Evidence("base", "", 3)]
+        fusion = self._shared.weigh(features)
+        worths = weights.spread(features, {view: fusion.worth(view) for view in fusion.scores})
+        shares: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for name, share in zip(features.names(), self._shared.products(features.slots) * worths, strict=True):
+            shares[name] += POINTS * float(share)
+        threshold, excess = _threshold(fusion), self._excess(features, fusion)
+        rules = {
+            "every message starts here": SPAM_SCORE - POINTS * threshold,
+            "text after a spam's opening cannot clear it": POINTS * fusion.guard,
+            "too little ham has been learned to flag this": POINTS
+            * (excess + threshold - fusion.plain - fusion.guard),
+            "own lessons": self.score(features, user) - SPAM_SCORE - POINTS * excess,
+        }
+        return [Evidence(*name, points) for name, points in shares.items() if points] + [
+            Evidence("rule", text, points) for text, points in rules.items() if abs(points) > 1e-9
+        ]
+
+    def strongest(self, features: Features, count: int, spam: bool) -> list[Evidence]:
+        """Goes by each token's weight in its first view alone, which is quick enough for every message."""
+        fusion = self._shared.weigh(features)
+        view_of, slots = features.of_tokens()
+        worths = np.array([POINTS * fusion.worth(view) for view in range(views.VIEWS)], np.float32)
+        shares = self._shared.products(slots) * worths.take(view_of)
+        found: list[Evidence] = []
+        while len(found) < count and len(shares):
+            best = int(shares.argmax() if spam else shares.argmin())
+            points = float(shares[best])
+            if points <= 0 if spam else points >= 0:
+                break
+            found.append(Evidence(*features.token(best), points))
+            shares[slots == slots[best]] = 0
+        return found
+
+    def _person(self, user: str) -> int:
+        return teachers.number(user) or self._teachers.only_user()
+
+    def _excess(self, features: Features, fusion: Fusion) -> float:
+        """The shared score above the threshold. While ham is scarce, all that is unfamiliar looks like spam."""
+        excess = fusion.plain + fusion.guard - _threshold(fusion)
+        ham, spam = self._seen
+        held = (HELD_SCORE - SPAM_SCORE) / POINTS
+        if excess <= held or ham >= spam:
+            return excess
+        if ham:
+            doubt = CAUTION * (ham**-0.5 - spam**-0.5)
+            if excess >= doubt or excess >= doubt * self._shared.novelty(features):
+                return excess
+        return held - held / 2 * math.tanh(excess - held)  # just below the threshold, and still in order
+
+    def _step(
+        self,
+        features: Features,
+        fusion: Fusion,
+        label: Label,
+        belief: float,
+        count: float,
+        least: float = 0.0,
+    ) -> None:
+        sign = 1 if label == "spam" else -1
+        loss = max(MARGINS[label] - sign * fusion.plain, least)
+        early_loss = max(EARLY_MARGIN - sign * fusion.early, 0) if views.OPENING in fusion.scores else 0
+        if not loss and not early_loss:
+            return
+        pushes = {}
+        for view, score in fusion.scores.items():
+            joint = (loss + early_loss if view in EARLY else loss) * SAY[view] / fusion.total_say
+            own = VIEW_LOSS * max(VIEW_MARGIN - sign * score, 0)
+            pushes[view] = belief * (joint + own) / fusion.lengths[view]
+        self._shared.step(features, pushes, label == "spam", count)
+
+
+def _threshold(fusion: Fusion) -> float:
+    return TEXT_THRESHOLD if views.LENGTH in fusion.scores else MAIL_THRESHOLD
