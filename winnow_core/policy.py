@@ -62,11 +62,11 @@ def _unlisted(model: Model, message: Message, users: Sequence[str], evidence: in
     judgement = model.classifier.judge(message, users, evidence=evidence)
     # Only a message that would be marked is looked up.
     if judgement.verdict != "ham" and model.replies.is_answer(message):
-        return Judgement("ham", model.classifier._typical("ham"), "a reply to mail that was sent from here")
+        return Judgement("ham", model.classifier.typical("ham"), "a reply to mail that was sent from here")
     return judgement
 
 
 def _discreet(classifier: Classifier, message: Message, verdict: Verdict) -> Judgement:
     """This verdict, with a score that does not tell whose list or lessons led to it."""
     shared = classifier.judge(message)
-    return Judgement(verdict, shared.score if shared.verdict == verdict else classifier._typical(verdict))
+    return Judgement(verdict, shared.score if shared.verdict == verdict else classifier.typical(verdict))
