@@ -33,7 +33,7 @@ def site(users=1, **options):
     with (
         tempfile.TemporaryDirectory() as folder,
         redirect_stdout(io.StringIO()),  # the servers' logs
-        Dovecot(names, **options) as dovecot,
+        Dovecot(names, on_disk=True, **options) as dovecot,
     ):
         winnow = Winnow(Path(folder))
         account = dovecot.account(MASTER) | {"ca_file": dovecot.certificate, "users": names}

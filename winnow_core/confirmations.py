@@ -1,6 +1,7 @@
 """Quiet confirmations: which verdicts, once a person has let them stand, count as weak lessons.
 
-Silence is poor evidence, so it never overturns a verdict, and never piles up against one sender.
+Silence is poor evidence, so it overturns no verdict, hardens no narrow verdict of spam, and never piles
+up against one sender.
 This does no I/O: the watcher asks it about real mailboxes, and `eval` about simulated ones.
 """
 
@@ -11,9 +12,12 @@ import xxhash
 
 from winnow_core.lesson import Label
 from winnow_core.message import Message
-from winnow_core.verdict import Judgement
+from winnow_core.verdict import SPAM_SCORE, Judgement
 
 SENDERS_KEPT = 2_000
+
+# Good mail that is flagged is mostly flagged narrowly, and later lessons may yet clear it.
+CLEAR_SPAM = SPAM_SCORE + 2
 
 
 class Fate(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,7 +44,7 @@ class Confirmations(msgspec.Struct):
         if not fate.in_junk:
             return "ham"
         # Spammers change their address. Good mail that nobody misses keeps coming from the same one.
-        return None if met_before else "spam"
+        return None if met_before or now.score < CLEAR_SPAM else "spam"
 
     def _meet(self, message: Message) -> bool:
         """Remembers the sender, and says whether it was known."""

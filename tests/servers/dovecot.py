@@ -7,7 +7,9 @@ import shutil
 import signal
 import smtplib
 import ssl
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from imapclient import IMAPClient
 
@@ -17,6 +19,7 @@ from tests.servers.smtp import crlf
 
 PASSWORD = "open sesame"
 MASTER = "master"
+MEMORY = Path("/dev/shm")
 
 SPECIAL_USE = {"Junk": "\\Junk", "Trash": "\\Trash", "Sent": "\\Sent", "Archive": "\\Archive"}
 
@@ -40,6 +43,7 @@ class Dovecot(Server):
         capabilities="",
         quota=0,
         extra="",
+        on_disk=False,
     ):
         self.dovecot = program("usr/sbin/dovecot")
         self.version = run(self.dovecot, "--version")[:3]
@@ -55,7 +59,11 @@ class Dovecot(Server):
 
         me = pwd.getpwuid(os.geteuid())
         owner, internal = (me, me) if me.pw_uid else (pwd.getpwnam("nobody"), pwd.getpwnam("daemon"))
-        (self.folder / "home").mkdir()
+        # Making and removing thousands of small files on a disk would take a good part of the tests' time.
+        roomy = not on_disk and MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 1 << 30
+        self._home = Path(tempfile.mkdtemp(prefix="winnow-", dir=MEMORY if roomy else self.folder))
+        self._home.chmod(0o755)
+        (self.folder / "home").symlink_to(self._home)
         shutil.chown(self.folder / "home", owner.pw_uid)
         junk = prefix + next((name for name, use in folders.items() if use == "\\Junk"), "Junk")
         rule = (CHECKOUT / "config/junk.sieve").read_text()
@@ -102,6 +110,7 @@ class Dovecot(Server):
         if self.process and self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
         super().__exit__()
+        shutil.rmtree(self._home, ignore_errors=True)
 
     def doveadm(self, *arguments):
         """A doveadm command line for this server, such as `doveadm("user", "*")`."""

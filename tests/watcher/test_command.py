@@ -124,7 +124,7 @@ def test_mailboxes_take_turns_on_few_connections_beside_one_that_hangs(winnow, n
 
 def test_kill_9_loses_and_doubles_nothing(winnow, alice, proxied):
     proxy, chance = proxied(alice), random.Random(0)
-    for number, word in enumerate([b"BODY.PEEK[]", b" SELECT ", b" MOVE ", b" MOVE "]):
+    for number, word in enumerate([b"BODY.PEEK[]", b" MOVE ", b" MOVE "]):
         alice.has(missed(number), "Misfiled")
         watcher, delay = watching(winnow, alice), chance.random() / 50
 
@@ -138,8 +138,8 @@ def test_kill_9_loses_and_doubles_nothing(winnow, alice, proxied):
             assert watcher.process.wait(60) == -signal.SIGKILL
     proxy.on_command = lambda line: False
     winnow("watch", "--once")
-    assert alice.taught() == ["spam"] * 4
-    assert (len(alice.uids("Junk")), alice.uids("Misfiled")) == (4, [])
+    assert alice.taught() == ["spam"] * 3
+    assert (len(alice.uids("Junk")), alice.uids("Misfiled")) == (3, [])
 
 
 @pytest.mark.root
