@@ -88,7 +88,9 @@ def test_the_log_names_the_mail_servers_queue_id(site):
     logged(site.milter, f"{queue_id.decode()}: verdict=ham")
 
 
-@pytest.mark.parametrize("raw", [mail.spam(3), b"Subject: cheap pills\n\nwinner\n"], ids=["usual", "bare"])
+@pytest.mark.parametrize(
+    "raw", [mail.spam(3), b"From: vip@deals.example\nSubject: cheap pills\n\nwinner\n"], ids=["usual", "bare"]
+)
 def test_the_delivered_copy_scores_as_the_milter_scored_it(site, taught, tmp_path, raw):
     _, copy = site.deliver(raw)
     (tmp_path / "copy.eml").write_bytes(copy)

@@ -18,7 +18,7 @@ from winnow_milter.daemon.client import Client, split
 FORGED = (
     b"X-Spam-Flag: NO\nx-spam-flag: NO\nX-SPAM-Status: No\nX-Winnow-Stamp: verdict=ham\nX-Spammer: stays\n"
 )
-REMOVED = [("x-spam-flag", 2), ("x-spam-flag", 1), ("x-spam-status", 1), ("x-winnow-stamp", 1)]
+REMOVED = [("x-winnow-stamp", 1), ("x-spam-status", 1), ("x-spam-flag", 2), ("x-spam-flag", 1)]
 TEST_SPAM = mail.message(body=GTUBE)
 
 
@@ -121,9 +121,17 @@ def test_a_header_name_that_is_not_utf8_hides_nothing_after_it(milter):
     assert (verdict(reply), reply.removed) == ("spam", REMOVED)
 
 
-def test_a_forged_header_behind_100000_others_is_removed(milter):
-    reply = ask(milter, b"X-Filler: nothing\n" * 100_000 + FORGED + TEST_SPAM, client="")
+@pytest.mark.parametrize(("count", "length"), [(100_000, 5), (1, 20_000_000)])
+def test_a_forged_header_behind_very_many_or_very_long_others_is_removed(milter, count, length):
+    reply = ask(milter, b"X-Filler: %b\n" % (b"x" * length) * count + FORGED + TEST_SPAM, client="")
     assert (verdict(reply), reply.removed) == ("spam", REMOVED)
+
+
+def test_mail_with_more_forged_headers_than_can_be_removed_is_refused(milter):
+    assert len(ask(milter, b"X-Spam-Flag: NO\n" * 10_000 + mail.ham()).removed) == 10_000
+    for forged in (b"X-Spam-Flag: NO\n" * 10_001, b"X-Spam-%b: NO\n" % (b"x" * 1000)):
+        assert ask(milter, forged + mail.ham()).text == "550 5.7.1 Too many X-Spam headers"
+        assert ask(milter, forged + mail.ham(), client="127.0.0.1", port=0).action == "accept"
 
 
 def test_nothing_of_one_message_reaches_the_next_on_its_connection(milter):

@@ -5,6 +5,7 @@ It is no source of truth: whatever in it is missing or damaged is passed over. `
 """
 
 import fcntl
+import math
 import os
 import re
 import struct
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -34,11 +35,23 @@ _STEM = re.compile(r"[0-9.-]+")
 # In shadow mode, the present filter's verdict. Some filters leave ham unmarked.
 Other = Literal["ham", "spam", "unmarked"]
 
+_T = TypeVar("_T")
 
-class Entry(msgspec.Struct, frozen=True):
+
+class _Addressed(msgspec.Struct, frozen=True):
+    """The part of an entry that is quick to read."""
+
     time: float
     queue_id: str
     users: tuple[str, ...]
+
+    @property
+    def names(self) -> set[str]:
+        # Until their first lesson, users are known here by their address.
+        return {name for user in self.users for name in (user, user.partition("@")[0])}
+
+
+class Entry(_Addressed, frozen=True):
     judgement: Judgement
     message: Message
     other: Other | None = None
@@ -89,7 +102,7 @@ class Activity:
                 # The workers' segments overlap in time, but none holds an entry later than its last change.
                 while held and held[-1].time > changed[path] + 1:
                     yield held.pop()
-                held += [entry for _, _, entry in _entries(path)]
+                held += [entry for _, _, entry in _entries(path, Entry)]
                 held.sort(key=lambda entry: entry.time)
             yield from reversed(held)
 
@@ -101,14 +114,19 @@ class Activity:
                 return entry
         return None
 
-    def forget(self, user: str) -> int:
-        """Erases every message that went to this user, and says how many did."""
+    def users(self) -> set[str]:
+        """Every name under which `forget` would find a message."""
+        with self._available():
+            found = (each for path in self.files(SEGMENT) for _, _, each in _entries(path, _Addressed))
+            return {name for each in found for name in each.names}
+
+    def forget(self, *users: str, until: float = math.inf) -> int:
+        """Erases every message that went to one of these users, and says how many did."""
         erased = 0
         with self._available():
             for path in self.files(SEGMENT):
-                for start, length, entry in _entries(path):
-                    # Until their first lesson, users are known here by their address.
-                    if any(user in (each, each.partition("@")[0]) for each in entry.users):
+                for start, length, entry in _entries(path, _Addressed):
+                    if entry.time <= until and not entry.names.isdisjoint(users):
                         with suppress(FileNotFoundError), path.open("r+b") as file:
                             file.seek(start)
                             file.write(bytes(length))
@@ -164,7 +182,7 @@ def _changed(path: Path) -> float:
         return 0.0
 
 
-def _entries(path: Path) -> Iterator[tuple[int, int, Entry]]:
+def _entries(path: Path, kind: type[_T]) -> Iterator[tuple[int, int, _T]]:
     """Each readable entry of a segment, after its offset and length."""
     try:
         data = memoryview(path.read_bytes())
@@ -174,5 +192,5 @@ def _entries(path: Path) -> Iterator[tuple[int, int, Entry]]:
     while start < len(data):
         (length,) = LENGTH.unpack_from(data, start - LENGTH.size)
         with suppress(ValueError):
-            yield start, length, msgspec.msgpack.decode(data[start : start + length], type=Entry)
+            yield start, length, msgspec.msgpack.decode(data[start : start + length], type=kind)
         start += length + LENGTH.size

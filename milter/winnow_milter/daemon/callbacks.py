@@ -64,7 +64,8 @@ class Callbacks:
         offer[:] = actions, options, 0, 0
         context.setpriv(_Connection(bool(options & milter.P_HDR_LEADSPC)))
         if actions & milter.SETSYMLIST:
-            context.setsymlist(milter.M_ENVFROM, "{auth_authen}")
+            # Sendmail gives the queue id at the start of a message, and Postfix at its end.
+            context.setsymlist(milter.M_ENVFROM, "{auth_authen} i")
             context.setsymlist(milter.M_EOM, "i")
         return milter.CONTINUE
 
@@ -113,9 +114,9 @@ class Callbacks:
                 context.setreply("550", "5.7.1", decision.refusal)
                 return milter.REJECT
             if decision.cleans:
-                for name, count in connection.transaction.forged.items():
-                    for place in range(count, 0, -1):  # Postfix renumbers the later ones at each removal
-                        context.chgheader(name, place, None)
+                # From the last: Postfix renumbers the later ones at each removal, and is slow to pass a gap.
+                for name, place in reversed(connection.transaction.forged):
+                    context.chgheader(name, place, None)
             space = " " if connection.keeps_space else ""
             # At the top, no number of other headers can push ours out of a reader's sight.
             for name, value in reversed(decision.added):

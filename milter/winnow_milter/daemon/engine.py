@@ -4,6 +4,7 @@ libmilter insists on a socket of its own, so it gets a throw-away one, over whos
 laid. A few connections made before that stay as a private way in to this very process.
 """
 
+import ctypes
 import itertools
 import os
 import signal
@@ -17,6 +18,7 @@ from pathlib import Path
 import milter
 
 from winnow_core.errors import UnavailableError
+from winnow_core.limits import MESSAGE_BYTES
 from winnow_milter.daemon.client import Client
 from winnow_milter.settings.milter import Address
 
@@ -34,6 +36,8 @@ class Engine:
         self._thread = threading.Thread(target=milter.main, name="libmilter", daemon=True)
 
     def start(self) -> None:
+        # At a longer header libmilter drops the connection, and the message would pass unfiltered.
+        ctypes.CDLL(milter.__file__).smfi_setmaxdatasize(ctypes.c_size_t(MESSAGE_BYTES))
         if self._listening.family == socket.AF_UNIX:
             # In memory if possible, so that a worker can start when the disk is full.
             parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None

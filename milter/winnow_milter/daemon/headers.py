@@ -55,7 +55,7 @@ def other_verdict(message: Message) -> Other:
 
 
 def _reason(judgement: Judgement) -> str:
-    reason = judgement.verdict
+    reason: str = judgement.verdict
     if judgement.reason:
         words = f"{reason}; {_escaped(judgement.reason, _LONGEST_REASON)}"
         reason = "\n\t".join(re.findall(rf"(\S.{{0,{_LINE - 2}}}(?= |$)|\S{{{_LINE - 1}}})", words))

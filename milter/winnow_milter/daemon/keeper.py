@@ -5,12 +5,14 @@ Being apart from the workers, a slow database or a long rebuild takes no time fr
 
 import os
 import socket
+import time
 from collections import deque
 from contextlib import suppress
 
 import msgspec
 
 from winnow_core import Filter
+from winnow_milter.daemon.activity import Activity
 from winnow_milter.daemon.child import Child
 from winnow_milter.daemon.log import Trouble
 from winnow_milter.daemon.plan import Channels, Plan
@@ -27,6 +29,7 @@ class Keeper:
         self._filter: Filter | None = None
         self._sent: deque[tuple[str, str]] = deque(maxlen=_MOST_UNNOTED)
         self._exporting = False
+        self._forgot_at = time.time() - plan.settings.recent_days * 86400
         self._journal = Trouble("new lessons do not reach the model", "the model follows the journal again")
         self._metrics = Trouble("no metrics are served", "metrics are served again")
 
@@ -57,6 +60,15 @@ class Keeper:
                 self._sent.clear()
         finally:  # a journal that cannot be written can still be followed
             spam_filter.sync()
+        self._forget(spam_filter)
+
+    def _forget(self, spam_filter: Filter) -> None:
+        """Erases from this machine's record the users who were forgotten on any machine."""
+        notes = spam_filter.journal.notes
+        if (last := notes.last_forget()) > self._forgot_at:
+            activity = Activity(self._plan.site.state)
+            activity.forget(*notes.forgotten(activity.users(), self._forgot_at), until=last)
+            self._forgot_at = last
 
     def _opened(self) -> Filter:
         self._filter = self._filter or self._plan.site.filter(daemon=True)

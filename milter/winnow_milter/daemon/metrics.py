@@ -14,10 +14,10 @@ from winnow_core import Filter
 from winnow_core.errors import UnavailableError, WinnowError
 from winnow_core.lesson import Label, Origin
 from winnow_core.verdict import Verdict
+from winnow_milter import health
 from winnow_milter.daemon import counts
 from winnow_milter.daemon.activity import Other
 from winnow_milter.daemon.recorder import LATENCY_BOUNDS
-from winnow_milter.watcher import health
 
 
 def serve(port: int, totals: int, opened: Callable[[], Filter]) -> None:

@@ -17,7 +17,7 @@ from winnow_milter.daemon import headers, log
 from winnow_milter.daemon.activity import Entry
 from winnow_milter.daemon.recipients import Recipients
 from winnow_milter.daemon.recorder import Recorder
-from winnow_milter.daemon.transaction import MOST_FORGED, Transaction
+from winnow_milter.daemon.transaction import Transaction
 from winnow_milter.dnscheck import Checker
 from winnow_milter.settings import Settings
 
@@ -72,7 +72,7 @@ class Policy:
                 _logger.error("%s: delivered unscored after a fault: %s", queue_id, error, exc_info=bug)
         if self._shadow:
             return UNTOUCHED
-        if len(transaction.forged) > MOST_FORGED:
+        if not transaction.can_be_cleaned and transaction.may_be_refused():
             _logger.warning("%s: refused, as it has too many forged headers to remove", queue_id)
             return Decision(refusal="Too many X-Spam headers")
         return decision
@@ -93,7 +93,7 @@ class Policy:
         users = self._recipients.users(transaction.recipients, spam_filter.knows)
         message = self._stamped(transaction, spam_filter, users)
         judgement = spam_filter.check(message, users, evidence=REASONS_SHOWN)
-        if judgement.verdict == "reject" and not transaction.may_be_refused(message):
+        if judgement.verdict == "reject" and not transaction.may_be_refused():
             judgement = replace(judgement, verdict="spam")
         score = headers.shown(judgement.score, self._limits)
         assert message.stamp

@@ -12,11 +12,14 @@ from winnow_milter.daemon.recipients import bare
 from winnow_milter.dnscheck import Checker, Session
 
 MOST_RECIPIENTS = 10_000
-MOST_FORGED = 200_000
+# A mail server's work to remove headers grows with the square of their number.
+MOST_FORGED = 10_000
 
 _HEADER_BATCH = 1 << 16
+_LONGEST_LINE = 998  # RFC 5322, 2.1.1
+_LONGEST_VALUE = 1 << 20
 # How the sendmail command of Sendmail, and that of Postfix, begin their Received header.
-_SUBMITTED = re.compile(r"\(from \S+@localhost\)|by \S+ \(\w+, from userid \d+\)")
+_SUBMITTED = re.compile(rb"Received: (?:\(from \S+@localhost\)|by \S+ \(\w+, from userid \d+\))")
 
 _logger = logging.getLogger(__name__)
 
@@ -40,9 +43,13 @@ class Transaction:
     def __init__(self, peer: Peer, authenticated: bool, colon: bytes) -> None:
         self.peer, self.authenticated = peer, authenticated
         self.recipients: list[str] = []
-        self.forged: dict[str, int] = {}  # how many headers of each name claim to be ours
+        # The headers that claim to be ours: each one's name, and its place among those of that name.
+        self.forged: list[tuple[str, int]] = []
+        self.can_be_cleaned = True
+        self._places: dict[str, int] = {}
         self._colon = colon
         self._head = bytearray()
+        self._top = b""  # how the message begins
         self._in_body = False
         self._reader = Reader()
         self.lookups: Session | None = None
@@ -56,10 +63,9 @@ class Transaction:
             self.recipients.append(bare(address.decode(errors="replace")))
 
     def header(self, name: str, value: bytes) -> None:
-        if name[:2] in ("X-", "x-") and (lowered := name.lower()).startswith(OUR_PREFIXES):
-            if lowered in self.forged or len(self.forged) <= MOST_FORGED:
-                self.forged[lowered] = self.forged.get(lowered, 0) + 1
-        self._head += b"%b%b%b\n" % (name.encode(), self._colon, value)
+        if name[:1] in "Xx" and (lowered := name.lower()).startswith(OUR_PREFIXES):
+            self._note_forged(lowered)
+        self._head += b"%b%b%b\n" % (name.encode(), self._colon, value[:_LONGEST_VALUE])
         if len(self._head) > _HEADER_BATCH:
             self._feed(b"")
 
@@ -75,15 +81,23 @@ class Transaction:
             self.body(b"")
         return self._reader.close()
 
-    def may_be_refused(self, message: Message) -> bool:
+    def may_be_refused(self) -> bool:
         """Refusing mail submitted on this machine makes a bounce; an uncounted recipient may want it."""
         peer = self.peer
-        submitted = peer.is_loopback and (peer.port == 0 or _SUBMITTED.match(message.header("received")))
+        submitted = peer.is_loopback and (peer.port == 0 or _SUBMITTED.match(self._top))
         return bool(peer.address) and not submitted and len(self.recipients) <= MOST_RECIPIENTS
+
+    def _note_forged(self, name: str) -> None:
+        if len(self.forged) < MOST_FORGED and len(name) <= _LONGEST_LINE:
+            place = self._places[name] = self._places.get(name, 0) + 1
+            self.forged.append((name, place))
+        else:
+            self.can_be_cleaned = False
 
     def _feed(self, chunk: bytes) -> None:
         if self._head:
             chunk = b"".join((self._head, chunk))
+            self._top = self._top or chunk[:_LONGEST_LINE]
             self._head.clear()
         self._reader.feed(chunk)
         if self.lookups:
