@@ -66,7 +66,7 @@ install_winnow() {
     [ -x .venv/bin/pip ] || "$python" -m venv .venv
     echo "Installing Winnow Milter into .venv"
     # pymilter 1.0.5 does not compile as C23, which is the default since GCC 15.
-    CFLAGS="${CFLAGS:--O2} -std=gnu17" .venv/bin/pip install --quiet --disable-pip-version-check \
+    PIP_USE_PEP517=1 CFLAGS="${CFLAGS:--O2} -std=gnu17" .venv/bin/pip install --quiet --disable-pip-version-check \
         --constraint constraints.txt --editable ".$extras"
     echo "$(fingerprint)$extras" >.venv/installed
 }

@@ -162,20 +162,20 @@ class Erasure(Change):
 
 @dataclass
 class User(Change):
-    """No `home` means no user."""
+    """With no home: Dovecot would make a mailbox in it."""
 
     name: str
-    home: Path | None
+    present: bool
 
     def needed(self, host: Host) -> bool:
-        return bool(host.user(self.name)) != bool(self.home)
+        return bool(host.user(self.name)) != self.present
 
     def shown(self, host: Host) -> list[str]:
-        return [f"{'Create' if self.home else 'Remove'} the system user and group {self.name}"]
+        return [f"{'Create' if self.present else 'Remove'} the system user and group {self.name}"]
 
     def make(self, host: Host) -> None:
         where = [] if host.live else ["--prefix", str(host.root)]
-        if not self.home:
+        if not self.present:
             _run(["userdel", *where, self.name])
             with suppress(WinnowError):  # userdel has done this too, if login.defs tells it to
                 _run(["groupdel", *where, self.name])
@@ -184,7 +184,7 @@ class User(Change):
             if not host.exists(table):
                 File(table, "").make(host)
         kind = ["--system", "--user-group", "--no-create-home", "--shell", "/usr/sbin/nologin"]
-        _run(["useradd", *where, *kind, "--home-dir", str(self.home), self.name])
+        _run(["useradd", *where, *kind, "--home-dir", "/nonexistent", self.name])
 
 
 @dataclass

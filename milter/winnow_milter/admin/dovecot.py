@@ -5,6 +5,7 @@ The files are read as text, as `doveconf` cannot read a tree that is not at /.
 
 import hashlib
 import re
+import shlex
 from pathlib import Path
 
 from winnow_milter.admin.host import Host, shipped
@@ -63,10 +64,10 @@ class Dovecot:
         return int(ports[-1]) if ports else 143
 
     @property
-    def user_command(self) -> list[str]:
+    def user_command(self) -> str:
         """It lists the users without reading Dovecot's configuration, which the watcher may not."""
         socket = Path(self._value("base_dir") or "/run/dovecot", "winnow-userdb")
-        return ["doveadm", "-O", "user", "-a", str(socket), "*"]
+        return shlex.join(["doveadm", "-O", "user", "-a", str(socket), "*"])
 
     def config(self, included: bool) -> str:
         """dovecot.conf, with a line for our snippet if it takes one."""

@@ -101,7 +101,7 @@ def _watcher(host: Host, site: Site) -> Iterator[Finding]:
             f"trouble with {state.troubled:,} of the mailboxes, such as {name}", False, trouble, see_log
         )
     else:
-        yield fine(f"it is running, and watches {state.mailboxes:,} mailboxes")
+        yield fine(f"it is running; mailboxes: {state.mailboxes:,}")
 
 
 def _dns(host: Host, site: Site) -> Iterator[Finding]:

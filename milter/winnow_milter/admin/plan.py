@@ -62,7 +62,7 @@ def installation(host: Host, choices: Choices) -> Plan:
 
     watch = bool(settings.imap.accounts)
     ours: list[Change] = [
-        User(USER, state),
+        User(USER, present=True),
         Folder(state, USER, 0o700),
         File(SYSTEM_CONFIG, text, like="config/winnow.yaml"),
         *services.command(host, present=True),
@@ -105,7 +105,7 @@ def removal(host: Host, purge: bool) -> Plan:
             SYSTEM_STATE,
             *(server.socket.parent for server in servers.mail_servers(host)),
         ]
-        changes += needed(host, [*map(Erasure, gone), User(USER, None)])
+        changes += needed(host, [*map(Erasure, gone), User(USER, present=False)])
         return Plan(changes, [f"{state} is kept; remove it yourself."] * (state != SYSTEM_STATE))
     kept = (
         f"The user {USER}, {SYSTEM_CONFIG.parent} and the lessons in {state} are kept; --purge removes them."

@@ -45,5 +45,5 @@ def examine_filing(server: MailServer | None, imap: dovecot.Dovecot | None) -> I
         cure = "Install the package dovecot-sieve, then run `sudo winnow setup`."
         yield warning("Dovecot has no Sieve, so spam is marked but not filed", cure)
     elif server and not server.delivers_by_dovecot:
-        cure = "Deliver by LMTP or dovecot-lda, as docs/install.md shows."
+        cure = f"Have it deliver to Dovecot by LMTP; docs/{server.name.lower()}.md has the lines."
         yield warning(f"{server.name} stores mail by itself, so Dovecot cannot file spam into Junk", cure)

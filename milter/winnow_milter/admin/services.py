@@ -51,8 +51,7 @@ def command(host: Host, present: bool) -> list[Change]:
 
 def installed(address: Address, group: str, state: Path, watch: bool) -> list[Change]:
     listen = format_address(address).partition(":")[2]
-    socket = [f"ListenStream=\nListenStream={_escaped(listen)}", f"SocketGroup={group}"]
-    socket = [line for line in socket if line.rpartition("\n")[2] + "\n" not in shipped(f"systemd/{SOCKET}")]
+    socket = ["ListenStream=", f"ListenStream={_escaped(listen)}", f"SocketGroup={group}"]
     service = _uncovered("BindReadOnlyPaths", program_folders())
     if state != SYSTEM_STATE:
         service += _uncovered("BindPaths", [state]) or [f'ReadWritePaths="{_escaped(state)}"']
@@ -108,13 +107,14 @@ def _uncovered(bind: str, folders: list[Path]) -> list[str]:
     """Lines that show a service these folders, and nothing else of the private ones around them."""
     lines = []
     for folder in folders:
+        closed = list(filter(_is_closed, folder.parents))
         if any(map(folder.is_relative_to, _HOMES)):
-            lines.append("ProtectHome=tmpfs")
+            # The empty /root that ProtectHome gives is closed, too.
+            lines += ["ProtectHome=tmpfs", *["TemporaryFileSystem=/root:ro"] * folder.is_relative_to("/root")]
         elif not any(map(folder.is_relative_to, _TEMPORARY)):
-            closed = list(filter(_is_closed, folder.parents))
             if not closed:
                 continue
-            lines.append(f'TemporaryFileSystem="{_escaped(closed[-1])}"')
+            lines.append(f'TemporaryFileSystem="{_escaped(closed[-1])}:ro"')
         lines.append(f'{bind}="{_escaped(folder)}"')
     return lines
 

@@ -1,6 +1,7 @@
 """`winnow setup`: asks, shows the changes, makes them, and offers to train."""
 
 import os
+import re
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -159,4 +160,6 @@ def _ask(question: str, default: bool) -> bool:
 
 
 def _say(text: str) -> None:
-    click.echo(textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False))
+    """A command is not broken across lines, so that it can be copied."""
+    joined = re.sub(r"`.*?`", lambda command: command[0].replace(" ", "\0"), text)
+    click.echo(textwrap.fill(joined, 100, break_on_hyphens=False, break_long_words=False).replace("\0", " "))
