@@ -9,7 +9,7 @@ MIB = 1024 * KIB
 # What is looked at.
 MESSAGE_BYTES = 128 * MIB  # of a message in a file; a mail server has its own limit
 HEADER_BYTES = 256 * KIB  # of a header block, from its end; above that only the vital headers are picked out
-PARTS = 12_000  # after these the rest is read as one text
+PARTS = 2_000  # after these the rest is read as one text
 PART_HEADER = 400  # characters of headers that count as one more part
 DASHED_LINES = 50_000  # lines that could be boundaries; after these the rest is read as one text
 NESTING = 32  # multiparts that lie deeper are read as if they lay at this depth

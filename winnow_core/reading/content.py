@@ -20,7 +20,7 @@ _ADDRESS = pcre2.compile(
     rb"""(?i)(?:https?://|ftp://|\bwww\.)(?:[.,;:!?')\]]*+[^\0- <>"'.,;:!?)\]\x80-\xff]++)++"""
 )
 _QUOTED_FROM = re.compile(r"(?<!>)>++(?=From )")
-_WORD = re.compile(r"(?<![!-~])(?!http|www|mailto)[^\W\d_]{1,12}")
+_WORD = re.compile(r"(?<![!-~])(?!http|www|mailto)[^\W_]{1,12}")
 
 _SAMPLE_WORDS = 20
 
@@ -95,6 +95,7 @@ class Content:
         shown, other = (later, self) if later._preference() >= self._preference() else (self, later)
         if other._differs_from(shown):
             shown.hidden = extended(shown.hidden, other.text, limits.HIDDEN)
+        shown.hidden = extended(shown.hidden, other.hidden, limits.HIDDEN)
         return shown
 
     def _preference(self) -> tuple[bool, int]:

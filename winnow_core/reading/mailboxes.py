@@ -7,12 +7,10 @@ empty or not mail is passed over with a warning.
 import codecs
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from itertools import chain
-from lzma import LZMAError
 from pathlib import Path
 from typing import IO
 
@@ -26,9 +24,10 @@ from winnow_core.reading import mbox
 from winnow_core.reading.tables import LABELS, read_text
 
 _CHUNK_BYTES = 256 * limits.KIB
-_COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ\0": "lzma"}
+_COMPRESSION = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _MBOX = re.compile(rb"\s*From (?![ \t]*:)")
 _HEADER = re.compile(rb"\s*(?:From |[!-9;-~]+[ \t]*:)")
+_BINARY = re.compile(rb"[\0-\x08]")
 _APPLE_LENGTH = re.compile(rb"(\d{1,9}) *\n(?=[!-9;-~]+:)")
 # What mail stores and file managers keep beside the mail.
 _BOOKKEEPING = re.compile(
@@ -68,13 +67,15 @@ def read_stream(file: IO[bytes], name: str, *, single: bool = False) -> Iterator
         first = next(chunks, b"")
         if not first.strip():
             raise _NoMailError(f"{name} is empty")
-        if b"\0" in first[:1024] and not _HEADER.match(first):
+        if _BINARY.search(first, 0, 1024) and not _HEADER.match(first):
             raise _NoMailError(f"{name} is not mail: unpack it, or export it as mbox or .eml")
         if single or not _MBOX.match(first):
             yield Mail(name, _whole(first, chunks))
             return
-        messages = mbox.split(chain([first.lstrip()], chunks))
-        opening, second = next(messages), next(messages, None)
+        messages = filter(mbox.is_present, mbox.split(chain([first.lstrip()], chunks)))
+        opening, second = next(messages, None), next(messages, None)
+        if opening is None:
+            raise _NoMailError(f"{name} holds only deleted messages")
         if second is None:
             yield Mail(name, opening)
             return
@@ -144,16 +145,25 @@ def _read_member(path: Path, single: bool) -> Iterator[Mail]:
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     """The content, uncompressed, without a byte-order mark, and with LF in every line end."""
     first = file.read(_CHUNK_BYTES)
+    rest = iter(lambda: file.read(_CHUNK_BYTES), b"")
     for magic, module in _COMPRESSION.items():
         if first.startswith(magic):
-            file = import_module(module).open(_Rewound(first, file))
-            first = file.read(_CHUNK_BYTES)
-    chunks = chain([first.removeprefix(codecs.BOM_UTF8)], iter(lambda: file.read(_CHUNK_BYTES), b""))
+            rest = _unpacked(import_module(module).open(_Rewound(first, file)))
+            first = next(rest, b"")
+    chunks = chain([first.removeprefix(codecs.BOM_UTF8)], rest)
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return map(str.encode, codecs.iterdecode(chunks, "utf-16", "replace"))
     if b"\n" not in first:
         return (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks
+
+
+def _unpacked(file: IO[bytes]) -> Iterator[bytes]:
+    try:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
+    except Exception as error:  # each library has errors of its own
+        raise OSError(f"cannot be unpacked: {error}") from None
 
 
 class _Rewound:
@@ -173,6 +183,8 @@ def _whole(first: bytes, chunks: Iterator[bytes]) -> bytes:
         pieces.append(chunk)
         size += len(chunk)
     raw = b"".join(pieces)
+    if raw[:1].isspace() and _HEADER.match(raw):
+        return raw.lstrip()
     # Apple Mail's .emlx is a length, the message, and a property list.
     if length := _APPLE_LENGTH.match(raw):
         end = length.end() + int(length[1])
@@ -189,5 +201,5 @@ def _name(path: Path) -> str:
 def _naming(name: object) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error, LZMAError) as error:
-        raise InputError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None

@@ -10,14 +10,25 @@ import pcre2
 
 from winnow_core import limits
 
-# Not every writer quotes "From ", so a separator must look like one: a time or a lone sender, then a header.
+# Not every writer quotes "From ", so a separator must look like one: a time or a lone sender and then a
+# header, or else a sender and a date in the usual form.
 _SEPARATOR = pcre2.compile(
-    rb"\nFrom (?:[^\n]{0,300}?\d:\d\d[^\n]{0,60}|\S{0,300} *\r?)\n(?=>From |[!-9;-~]{1,100}:|\r?\n)"
+    rb"\nFrom (?:(?:[^\n]{0,300}?\d:\d\d[^\n]{0,60}|\S{0,300} *\r?)\n(?=>From |[!-9;-~]{1,100}:)"
+    rb"|\S{1,300} +\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}\r?\n)"
 )
 _LONGEST_SEPARATOR = 1024
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _CONTENT_LENGTH = re.compile(rb"\nContent-Length: *(\d{1,9})\r?\n")
+_ABSENT = re.compile(
+    rb"From (?:- .*\n(?:X-(?:Account-Key|UIDL): .*\n){0,2}X-Mozilla-Status: \w{3}[89a-f]\s"
+    rb"|MAILER.DAEMON .*\n(?:.+\n){0,5}?Subject: DON'T DELETE THIS MESSAGE -- FOLDER INTERNAL DATA)"
+)
 _MESSAGE_END = re.compile(rb"(?:\r?\n){0,2}(?:(?<=\n)From |\Z)")
+
+
+def is_present(raw: bytes) -> bool:
+    """Not if Thunderbird has deleted it, which it does by a flag, or if it is an IMAP server's own record."""
+    return not _ABSENT.match(raw)
 
 
 def split(chunks: Iterator[bytes]) -> Iterator[bytes]:

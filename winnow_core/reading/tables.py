@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 import webencodings
 
@@ -55,6 +56,8 @@ def read_texts(path: str | os.PathLike[str]) -> list[tuple[Label, str]]:
         raise InputError(
             f"{path}: no row has a label (spam or ham) and a text, split by a tab, comma or semicolon"
         )
+    # A row with a mistyped label must not pass for the titles.
+    first = next((at for at, (_, cells) in enumerate(rows[:first]) if _is_data(cells, column)), first)
     titles = _titles(rows[:first], column)
     text_column = _text_column(titles, rows[first:], column)
     # Only in a table of label and text can further cells be the rest of a text with unquoted delimiters.
@@ -102,7 +105,13 @@ def _rows(content: str, delimiter: str) -> Iterator[Row]:
 
 
 def _word(cells: list[str], column: int) -> str:
-    return cells[column].strip().lower() if column < len(cells) else ""
+    return normalize("NFKC", cells[column]).strip().lower() if column < len(cells) else ""
+
+
+def _is_data(cells: list[str], column: int) -> bool:
+    """One word for a label, beside a sentence."""
+    sentences = [words for cell in cells if len(words := cell.lower().split()) > 2]
+    return _word(cells, column).isalpha() and any(map(_TEXT_TITLES.isdisjoint, sentences))
 
 
 def _titles(above: list[Row], column: int) -> list[str]:

@@ -15,9 +15,9 @@ _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64))
 _WORD = rb"(?:[A-Z]?[a-z]{1,15}+|[A-Z]{2,15}+)(?![A-Za-z0-9+/=])"
 # A footer that a list added, or text that was never encoded. It lasts until base64 starts again.
 _PROSE = re.compile(
-    rb"(?m)((?:^[-_*~]{2}[-_*~= ]*+\r?$|^<[!a-z]{2}|^[\x80-\xff]{4}|^<?(?:https?://|www\.)"
-    rb"|^[-*\[( ]{0,9}+%s[,.:!]? %s|(?<==) %s|^\r?\n%s[,.:!]?\r?$)"
-    % ((_WORD,) * 4)
+    rb"(?m)\n((?:[-_*~]{2}[-_*~= ]*+\r?$|<[!a-z]{2}|[\x80-\xff]{4}|<?(?:https?://|www\.)"
+    rb"|[-*\[( ]{0,9}+%s[,.:!]? %s|\r?\n%s[,.:!]?\r?$)"
+    % ((_WORD,) * 3)
     + rb".*+(?:\n(?![A-Za-z0-9+/]{16,}+=*+\r?$).*+)*+)"
 )
 _PADDING = re.compile(rb"=+")
@@ -45,9 +45,9 @@ class Transfer:
             self._pending = self._pending.replace(b"\r\n", b"\n")
         while len(self._pending) > limits.BLOCK_BYTES:
             cut = self._pending.rfind(b"\n", 0, limits.BLOCK_BYTES) + 1
-            # A line that long is cut anywhere but inside an escape.
-            cut = cut or max(self._pending.find(b"=", limits.BLOCK_BYTES - 4, limits.BLOCK_BYTES - 2), 0)
-            cut = cut or limits.BLOCK_BYTES - 2
+            if not cut:  # a line that long is cut anywhere but inside an escape
+                cut = limits.BLOCK_BYTES - 4
+                cut = escape if (escape := self._pending.find(b"=", cut - 2, cut)) > 0 else cut
             blocks.append(self._decode(self._pending[:cut], False))
             self._pending = self._pending[cut:]
         return blocks
@@ -71,7 +71,7 @@ class Transfer:
                 return binascii.a2b_base64(block.replace(b"\r", b"").replace(b"\n", b""), strict_mode=True)
         except binascii.Error:
             pass
-        *pieces, end = _PROSE.split(self._rest + b"\n" * bool(self._rest) + block)
+        *pieces, end = _PROSE.split(self._rest + b"\n" + block.replace(b"= ", b"=\n\n"))
         clean = end.translate(None, _NOT_BASE64)
         if pieces or len(clean) != len(end.translate(None, b"\r\n \t")):
             self._notes.append("damage:base64")

@@ -79,4 +79,6 @@ def _write(source: str, verdict: str, score: float, as_json: bool) -> None:
     if as_json:
         echo_json({"source": source, "verdict": verdict, "score": score})
     else:
-        sys.stdout.write(f"{verdict:<6} {score:6.1f}  {printable(source)}\n")
+        sys.stdout.buffer.write(f"{verdict:<6} {score:6.1f}  {printable(source)}\n".encode())
+    if getattr(sys.stdout, "line_buffering", False):
+        sys.stdout.flush()
