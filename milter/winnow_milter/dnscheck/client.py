@@ -1,6 +1,8 @@
 """The checks on the client's address: SPF (RFC 7208) and forward-confirmed reverse DNS (RFC 8601, 3)."""
 
 import re
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any
 
 import spf
@@ -77,5 +79,14 @@ class _Query(spf.query):  # type: ignore[misc]
         self.passes_anyone |= result == "pass" and (kind == "all" or prefix == 0)
         return parsed
 
+    def cidrmatch(self, ipaddrs: list[str], n: int) -> bool:
+        return any(self.ipaddr in _network(each, n) for each in ipaddrs)
+
     def get_explanation(self, spec: str) -> None:
         """Nobody would read it, so it is not worth a look-up."""
+
+
+@lru_cache(maxsize=2048)
+def _network(address: str, prefix: int) -> IPv4Network | IPv6Network:
+    """The large providers' records name dozens, and parsing them is most of SPF's work."""
+    return ip_network((address, prefix), strict=False)
