@@ -22,7 +22,7 @@ RULES_PER_TAG = 16  # the strongest
 TAG_BYTES = 32 * KIB  # of a tag or style sheet that spans two blocks
 
 # What is held at one time.
-BLOCK_BYTES = 128 * KIB
+BLOCK_BYTES = 128 * KIB  # a style sheet applies from the start of its block
 
 # What a Message keeps, in characters unless the name says otherwise.
 HEADERS = 24_000

@@ -13,7 +13,7 @@ from winnow_core.reading.mime import parse
 
 # docs/mail.md explains each.
 DIFFERENT = {
-    *(f"malformed/{number:03}" for number in (9, 11, 12, 19, 20, 21)),
+    *(f"malformed/{number:03}" for number in (9, 11, 12, 20, 21)),
     *(f"thirdparty/{number:03}" for number in (2, 14)),
     "rfc/000",
 }

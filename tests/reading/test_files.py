@@ -239,6 +239,7 @@ def test_what_a_csv_writer_saves_comes_back(tmp_path_factory, rows, delimiter, q
         ("", "is empty"),
         ("just\nwords", "no row has a label"),
         ("ham,a\nhma,b\nspam,c", "line 2: the label is 'hma'"),
+        ("label,text\nham.,a\nspam,b", "line 2: the label is 'ham.'"),
         ("spma,win a prize\nham,b", "line 1: the label is 'spma'"),
         ("ham,a\nspam,größer".encode("cp1252"), "line 2: not UTF-8"),
         (b"PK\3\4", "save it as CSV"),

@@ -199,7 +199,8 @@ def test_filler_pushes_out_no_text(filler):
 
 def test_links_come_with_their_text_and_pictures_without():
     page = """<img alt="a src=b" src='https://c.example/d.png'>
-        <a data-href=no HREF=" https://a.exa\nmple/?x=1&amp;y=2&copy=3">www.<b>bank</b>.example<i hidden>x</i></a> and
+        <a data-href=no HREF=" https://a.exa\nmple/?x=1&amp;y=2&copy=3"
+        >www.<b>bank</b>.example<i hidden>x</i></a>
         <a href=mailto:a@b.example>write\n to us<a name=end>end</a><form action=https://e.example>"""
     assert read(page).links == (
         ("https://a.example/?x=1&y=2&copy=3", "www.bank.example"),

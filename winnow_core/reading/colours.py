@@ -1,8 +1,8 @@
 """Colours as CSS and HTML write them, and whether a reader can tell two apart."""
 
 import colorsys
+import math
 import re
-from functools import lru_cache
 
 Colour = tuple[int, ...]  # red, green and blue
 UNKNOWN: Colour = ()
@@ -19,37 +19,39 @@ _NAMES = """
 _NAMED = dict(re.findall(r"(\w+) (#\w+)", _NAMES))
 _HEX = re.compile(r"#?([0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
 _NUMBER = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)(%?)")
-_SAME = 36  # summed over red, green and blue
+_SAME = 22  # as a distance among red, green and blue
 _FAINTEST, _OPAQUE = 13, 250
 
 
-@lru_cache(1024)
-def colour_of(value: str | None) -> Colour | None:
+def colour_of(value: str) -> Colour | None:
     """Of a value in lower case. None inherits."""
-    if value is None or value in ("inherit", "unset"):
-        return None
     if digits := _HEX.fullmatch(_NAMED.get(value, value)):
         pairs = digits[1] if len(digits[1]) > 4 else "".join(digit * 2 for digit in digits[1])
-        channels = [float(byte) for byte in bytes.fromhex(pairs)]
+        channels = tuple(bytes.fromhex(pairs))
     elif value.startswith(("rgb", "hsl")) and value.endswith(")") and "-" not in value:
-        channels = [
-            float(number) * (2.55 if percent else 255 if at == 3 else 1)
-            for at, (number, percent) in enumerate(_NUMBER.findall(value))
-        ]
+        channels = _computed(value)
     else:
-        return UNKNOWN
-    if len(channels) == 4 and channels[3] <= _FAINTEST:
-        return TRANSPARENT
-    if len(channels) < 3 or min(channels[3:], default=255) < _OPAQUE:
-        return UNKNOWN
-    if value.startswith("hsl"):
+        return None if value in ("inherit", "unset") else UNKNOWN
+    if len(channels) == 4 and channels[3] < _OPAQUE:
+        return TRANSPARENT if channels[3] <= _FAINTEST else UNKNOWN
+    return channels[:3] if len(channels) >= 3 else UNKNOWN
+
+
+def _computed(function: str) -> Colour:
+    channels = [
+        float(number) * (2.55 if percent else 255 if at == 3 else 1)
+        for at, (number, percent) in enumerate(_NUMBER.findall(function))
+    ]
+    if function.startswith("hsl") and len(channels) >= 3:
         hue, saturation, lightness = channels[:3]
-        channels = [255 * each for each in colorsys.hls_to_rgb(hue / 360, lightness / 255, saturation / 255)]
-    return tuple(min(255, round(channel)) for channel in channels[:3])
+        channels[:3] = [
+            255 * each for each in colorsys.hls_to_rgb(hue / 360, lightness / 255, saturation / 255)
+        ]
+    return tuple(min(255, round(channel)) for channel in channels)
 
 
 def blend(ink: Colour, paper: Colour) -> bool:
     """Transparent text on an unknown background may be a window on to a gradient."""
     if not (ink and paper):
         return False
-    return ink == TRANSPARENT or sum(abs(a - b) for a, b in zip(ink, paper, strict=True)) <= _SAME
+    return ink == TRANSPARENT or math.dist(ink, paper) <= _SAME

@@ -35,11 +35,10 @@ def clipped(text: str, limit: int) -> str:
     """Text that is too long is squeezed first, but no more of it than is needed."""
     if len(text) <= limit:
         return text
-    kept, step = "", limit + limit // 4
-    for at in range(0, len(text), step):
-        kept = squeezed(kept + text[at : at + step])
-        if len(kept) > limit:
-            break
+    kept, at = "", 0
+    while at < len(text) and len(kept) < limit:
+        end = at + limit - len(kept) + limit // 8
+        kept, at = kept[:-2] + squeezed(kept[-2:] + text[at:end]), end
     return kept[:limit]
 
 

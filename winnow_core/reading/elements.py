@@ -63,11 +63,11 @@ _VOID = {
 _SAME = {"th": "td", "caption": "td", "thead": "tbody", "tfoot": "tbody", "dt": "dd", "ol": "ul", "dl": "ul"}
 _SAME |= {f"h{level}": "h1" for level in range(2, 7)}
 
-_COMMON = ["page", *_ROLES, "a", "span", "p", "div", "font", "b"]  # small numbers are faster
+_COMMON = ["#page", *_ROLES, "a", "span", "p", "div", "font", "b"]  # small numbers are faster
 _NAMES = [*_COMMON, *sorted((_BLOCKS | _FORMATTING).difference(_COMMON))]
 _BITS = {name: 1 << at for at, name in enumerate(_NAMES)}
 _SHARED_BITS = 64  # for all other names
-PAGE, ANCHOR = _BITS["page"], _BITS["a"]
+PAGE, ANCHOR = _BITS["#page"], _BITS["a"]
 
 
 def _bits(*names: str) -> int:
@@ -82,7 +82,7 @@ _ENDS = dict.fromkeys([*_BLOCKS, "table"], _bits("p")) | {
     "tr": ~_bits("table", "tbody"),
     "td": ~_bits("table", "tbody", "tr"),
 }
-_REACHED = dict.fromkeys(_BLOCKS, _bits("page", *_ROLES, *_BLOCKS, *_FORMATTING)) | {"table": 0}
+_REACHED = dict.fromkeys(_BLOCKS, _bits("#page", *_ROLES, *_BLOCKS, *_FORMATTING)) | {"table": 0}
 _REACHED["ul"] &= ~_bits("li", "dd")
 
 _DEFAULTS = {
@@ -94,6 +94,7 @@ _DEFAULTS = {
     ),
     "a": "color:#00e",
 }
+_GAPS = {"inline": b"", "contents": b"", "none": b"", "inline-block": b" "}  # by the value of display
 _LEGACY_COLOUR = re.compile(r"#[0-9a-f]{3}|#?[0-9a-f]{6}|(?!transparent)(?=.*[g-z])[a-z]+")
 _REVEALING = ";color:unknown;font-size:16px;visibility:visible"
 _COLOUR = re.compile(r"#[0-9a-f]{3}(?:[0-9a-f]{3})?\b")
@@ -105,16 +106,17 @@ Element = tuple[int, int, int, int, bytes, Style | None]
 
 
 class Tag(msgspec.Struct, frozen=True, eq=False, gc=False):
-    element: Element  # without style sheets
     name: str
     selectable: frozenset[str]  # by "*", "td", ".note" or "#top"
     implied: str  # the declarations that its attributes stand for
     own: str
     words: str  # for the Message's markup
+    element: Element  # without style sheets
 
     def under(self, sheets: Sheets) -> Element:
         certain, possible = sheets.declarations(self.selectable)
-        return _element(self.name, f"{self.implied};{certain};{self.own}", possible)
+        declarations = f"{self.implied};{certain};{self.own}{possible}"
+        return _ruled(self.name, declarations if len(declarations) <= limits.STYLE_CHARACTERS else _REVEALING)
 
 
 def unstyled(outline: bytes) -> bytes:
@@ -126,29 +128,25 @@ def unstyled(outline: bytes) -> bytes:
 def tag_of(outline: bytes) -> Tag:
     fields = outline.replace(b"\0", b"").replace(FIELD, b"\0").decode(errors="ignore")
     name, color, text, bgcolor, flags, classes, identity, own = fields.split("\0")
+    implied = _implied(name, color, text, bgcolor, flags) if color or text or bgcolor or flags else ""
+    selectable = ["*", "html", "body"] if name == ROOT else ["*", name] if name[:1].isalpha() else []
+    if classes or identity:
+        selectable += f"#{identity}", *[f".{each}" for each in classes.split()]
+    words = " ".join([name, *_COLOUR.findall(implied + own)]) if name.isascii() and name.isalnum() else ""
+    return Tag(name, frozenset(selectable), implied, own, words, _element(name, implied + own))
+
+
+def _implied(name: str, color: str, text: str, bgcolor: str, flags: str) -> str:
     painted = name == "body" or _SAME.get(name, name) in _ROLES
-    implied = "".join(
-        declaration
-        for applies, declaration in (
-            (color and name == "font", f";color:{_legacy(color)}"),
-            (text and name == "body", f";color:{_legacy(text)}"),
-            (bgcolor and painted, f";background:{_legacy(bgcolor)}"),
-            ("background" in flags and painted, ";background-image:unknown"),
-            ("size" in flags and name == "font", ";font-size:16px"),
-            ("hidden" in flags, ";display:none"),
-        )
-        if applies
+    declarations = (
+        (color and name == "font", f";color:{_legacy(color)}"),
+        (text and name == "body", f";color:{_legacy(text)}"),
+        (bgcolor and painted, f";background:{_legacy(bgcolor)}"),
+        ("background" in flags and painted, ";background-image:unknown"),
+        ("size" in flags and name == "font", ";font-size:medium"),
+        ("hidden" in flags, ";display:none"),
     )
-    names = ["html", "body"] if name == ROOT else [name]
-    selectable = ["*", *names, f"#{identity}", *[f".{each}" for each in classes.split()]]
-    return Tag(
-        _element(name, f"{implied};{own}", ""),
-        name,
-        frozenset(selectable if name and name[0] != "/" else ()),
-        implied,
-        own,
-        " ".join([name, *_COLOUR.findall(implied + own)]) if name.isascii() and name.isalnum() else "",
-    )
+    return "".join([declaration for applies, declaration in declarations if applies])
 
 
 def _legacy(colour: str) -> str:
@@ -156,27 +154,21 @@ def _legacy(colour: str) -> str:
     return colour and (colour if _LEGACY_COLOUR.fullmatch(colour) else "unknown")
 
 
-def _element(name: str, declarations: str, possible: str) -> Element:
-    if len(declarations) + len(possible) > limits.STYLE_CHARACTERS:
-        declarations, possible = "", _REVEALING
-    return _cached_element(name, declarations, possible)
-
-
-@lru_cache(2048)
-def _cached_element(name: str, declarations: str, possible: str) -> Element:
+def _element(name: str, declarations: str) -> Element:
     closing = name.startswith("/")
     name = name.removeprefix("/")
     name = _SAME.get(name, name)
-    bit = (name != "page" and _BITS.get(name)) or 1 << len(_NAMES) + zlib.crc32(name.encode()) % _SHARED_BITS
+    bit = _BITS.get(name) or 1 << len(_NAMES) + zlib.crc32(name.encode()) % _SHARED_BITS
     if closing:
         # Browsers make an element of a stray </p> or </br>, and read on after </body>.
         ignored = name in _VOID or name in ("body", "html")
-        return (EMPTY if ignored else CLOSE, bit, 0, 0, BREAK if name in ("p", "br") else b"", None)
-    style, display = style_of(f"{_DEFAULTS.get(name, '')};{declarations}", possible, _ROLES.get(name))
-    gap = (
-        b"" if display in ("inline", "contents", "none") else b" " if display.startswith("inline") else BREAK
-    )
+        return EMPTY if ignored else CLOSE, bit, 0, 0, BREAK if name in ("p", "br") else b"", None
+    style, display = style_of(f"{_DEFAULTS.get(name, '')};{declarations}", _ROLES.get(name))
+    gap = _GAPS.get(display, BREAK)
     if name in _VOID:
         gap = b"" if display == "none" else BREAK if name in ("br", "hr") else gap + PICTURE * (name == "img")
-        return (EMPTY, bit, 0, 0, gap, None)
-    return (OPEN, bit, _ENDS.get(name, 0), _REACHED.get(name, -1), gap, style)
+        return EMPTY, bit, 0, 0, gap, None
+    return OPEN, bit, _ENDS.get(name, 0), _REACHED.get(name, -1), gap, style
+
+
+_ruled = lru_cache(2048)(_element)

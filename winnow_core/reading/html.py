@@ -29,6 +29,7 @@ class Page:
         self._tally = tally
         self._frame, self._sheets = OUTERMOST, Sheets()
         self._unfinished = b""
+        self._pictures = 0
         # Pictures and links that cannot be seen, which must not crowd out the others.
         self._lesser: dict[tuple[bytes, bytes], None] = {}
         self._links: dict[tuple[bytes, bytes], None] = {}
@@ -79,7 +80,8 @@ class Page:
                 break
             text = b"".join(pieces[start + 1 : min(following, start + _LINK_PIECES)]).partition(LINK_END)[0]
             self._add_link(tags.target(each[start // 2]), text.strip(_BLANKS))
-        for address, alt in inventory.pictures():
+        for address, alt in islice(inventory.pictures(), limits.PICTURE_COUNT - self._pictures):
+            self._pictures += 1
             self._add_link(address, b"")
             hidden.append(b" " + alt)
         return b"".join(hidden)
@@ -88,7 +90,7 @@ class Page:
         tally, sheets = self._tally, self._sheets
         for media, sheet in inventory.sheets():
             tally.styles = sheets.add(sheet, media.decode(errors="ignore"), tally.styles)
-        outlines = inventory.outlines(bool(sheets.rules))
+        outlines = inventory.outlines(bool(sheets.keys))
         if tally.styles > limits.HTML_STYLES:
             tally.notes.append("limit:styles")
             outlines = [unstyled(outline) for outline in outlines]
@@ -98,9 +100,9 @@ class Page:
         kinds = dict.fromkeys(studied)
         tally.styles += len(kinds)
         tally.note(" ".join([tag.words for tag in kinds]).split())
-        if not sheets.rules:
+        if not sheets.keys:
             return [tag.element for tag in studied]
-        keys = set(sheets.rules)
+        keys = sheets.keys
         elements = {
             tag: tag.element if keys.isdisjoint(tag.selectable) else tag.under(sheets) for tag in kinds
         }
@@ -116,8 +118,9 @@ def _continued(text: str, more: bytes, limit: int) -> str:
     """Reads no more than is needed to reach the limit."""
     at = 0
     while at < len(more) and len(text) < limit:
-        end = more.find(b" ", at + limit + limit // 4) + 1 or len(more)
-        text = squeezed(text + unquoted(_decoded(more[at:end].translate(_SPACING, _UNSEEN)))).lstrip()
+        end = more.find(b" ", at + limit - len(text) + limit // 8) + 1 or len(more)
+        piece = unquoted(_decoded(more[at:end].translate(_SPACING, _UNSEEN)))
+        text = (text[:-2] + squeezed(text[-2:] + piece)).lstrip()
         at = end
     return text[:limit]
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import pcre2
 
 from winnow_core import limits
-from winnow_core.reading.styles import RELEVANT
+from winnow_core.reading.styles import RELEVANT, revealing
 
 _COMMENT = pcre2.compile(rb"/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|<!--|-->")
 # Whole rules in which nothing matters, and in the others each declaration that does not.
@@ -24,61 +24,67 @@ _LAST_COMPOUND = re.compile(r"(?<![^\s>+~])([a-z][a-z0-9]*+|\*)?((?:[.#][\w-]++)
 _ROOT = re.compile(r"(?:(?:html|body)\s++)*+")
 _PART = re.compile(r"[.#][\w-]++")
 _LONGEST_SELECTOR = 200
+_POSSIBLY, _CERTAINLY = 1, 2
 
-_Rule = tuple[
-    int, int, frozenset[str], bool, str
-]  # specificity, order, what it needs, if certain, declarations
+_Needs = frozenset[str]  # such as "td", ".note" and "#top"
 
 
 class Sheets:
     def __init__(self) -> None:
-        self.rules: dict[str, list[_Rule]] = {}  # by the last thing that they need: "td", ".note" or "#top"
+        self.keys: set[str] = set()  # the last thing that each rule needs; rules are filed under it
+        self._certain: dict[str, list[tuple[int, int, _Needs, str]]] = {}  # with specificity and order
+        self._possible: dict[str, dict[tuple[_Needs, str], None]] = {}
 
     def add(self, sheet: bytes, media: str, count: int) -> int:
         """Takes lower case. Gives the count of selectors, raised by those of this sheet."""
-        conditions = [media[:_LONGEST_SELECTOR]]
-        certain, applies = _holds(conditions[0])
+        conditions = [_holds(media[:_LONGEST_SELECTOR])]
         relevant = _IRRELEVANT.sub(b"", _COMMENT.sub(b"", sheet)).decode(errors="ignore")
         for selectors, declarations, brace in _PIECE.findall(relevant):
-            count += 1
+            count += 1 + selectors.count(",")
             if count > limits.HTML_STYLES:
                 break
-            if brace:
-                if brace == "{":
-                    conditions.append(selectors.rpartition(";")[2][:_LONGEST_SELECTOR])
-                elif len(conditions) > 1:
-                    conditions.pop()
-                certain, applies = map(all, zip(*map(_holds, conditions[:8]), strict=True))
-            elif applies and declarations.strip():
-                count += selectors.count(",")
-                for selector in selectors.rpartition(";")[2].split(",", limits.HTML_STYLES):
-                    if found := _selector(selector.strip()[-_LONGEST_SELECTOR:]):
-                        key, specificity, needs, simple = found
-                        rules = self.rules.setdefault(key, [])
-                        rules.append((specificity, count, needs, certain and simple, declarations))
-                        del rules[: -limits.RULES_PER_TAG]
+            selectors = selectors.rpartition(";")[2]
+            if brace == "{":
+                conditions.append(min(conditions[-1], _holds(selectors[:_LONGEST_SELECTOR])))
+            elif brace and len(conditions) > 1:
+                conditions.pop()
+            elif conditions[-1] and 0 < len(declarations := declarations.strip()) <= limits.STYLE_CHARACTERS:
+                for selector in selectors.split(","):
+                    self._add_rule(selector[-_LONGEST_SELECTOR:], declarations, conditions[-1], count)
         return count
 
-    def declarations(self, has: frozenset[str]) -> tuple[str, str]:
-        """Those that apply to an element, weakest first, and those that possibly do."""
-        rules = [rule for key in has for rule in self.rules.get(key, ()) if rule[2] <= has]
-        rules.sort()
-        certain = possible = ""
-        for _, _, _, sure, declarations in rules[-limits.RULES_PER_TAG :]:
-            if sure:
-                certain += f";{declarations[: limits.STYLE_CHARACTERS]}"
-            else:
-                possible += f";{declarations[: limits.STYLE_CHARACTERS]}"
-        return certain, possible
+    def declarations(self, has: _Needs) -> tuple[str, str]:
+        """Those that apply to an element, weakest first, and those that may reveal it."""
+        certain, possible = [], ""
+        for key in sorted(has & self.keys):
+            if key in self._certain:
+                certain += [rule for rule in self._certain[key] if rule[2] <= has]
+            for needs, declarations in self._possible.get(key, ()):
+                if needs <= has:
+                    possible += declarations
+        return ";".join([rule[3] for rule in sorted(certain)]) if certain else "", possible
+
+    def _add_rule(self, selector: str, declarations: str, holds: int, order: int) -> None:
+        if not (found := _selector(selector)):
+            return
+        key, specificity, needs, simple = found
+        self.keys.add(key)
+        if simple and holds == _CERTAINLY:
+            rules = self._certain.setdefault(key, [])
+            rules.append((specificity, order, needs, declarations))
+            del rules[: -limits.RULES_PER_TAG]
+        elif len(possible := self._possible.setdefault(key, {})) < limits.RULES_PER_TAG:
+            possible[needs, revealing(declarations)] = None
 
 
-def _holds(condition: str) -> tuple[bool, bool]:
-    """Whether it certainly holds on a screen, and whether it possibly does."""
-    return bool(_ALWAYS.fullmatch(condition)), not _NEVER.fullmatch(condition)
+@lru_cache(256)
+def _holds(condition: str) -> int:
+    return _CERTAINLY if _ALWAYS.fullmatch(condition) else 0 if _NEVER.fullmatch(condition) else _POSSIBLY
 
 
 @lru_cache(2048)
 def _selector(selector: str) -> tuple[str, int, frozenset[str], bool] | None:
+    selector = selector.strip()
     last = _LAST_COMPOUND.search(selector)
     if not last or not last[0] or "::" in selector or ":hover" in selector:
         return None

@@ -2,7 +2,8 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
+from itertools import chain
+from typing import Any, Literal
 
 import msgspec
 
@@ -23,12 +24,18 @@ RELEVANT = (
     r"|position|transform|clip)\s*+:|(?:max-)?(?:height|width)\s*+:\s*+[01](?![0-9])"
     rf"|(?:{'|'.join(_OFFSETS)})\s*+:\s*+-"
 )
-_DECLARATION = re.compile(r";\s*+([a-z-]++)\s*+:\s*+([^;!]*+)(!)?")
 _LENGTH = re.compile(r"([-+]?(?:[0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+))([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?<![^ ])(?:0(?![^ /])|[0-9.]++[a-z%]+)")
 _NOTHING_LEFT = re.compile(r"scale[xy]?\(0\)|rect\((?:[01](?:px)?[, ]*+){4}\)")
 _HIDING = {
-    *(("display", "none"), ("visibility", "hidden"), ("visibility", "collapse"), ("overflow", "hidden")),
+    *(
+        ("display", "none"),
+        ("visibility", "hidden"),
+        ("visibility", "collapse"),
+        ("overflow", "hidden"),
+        ("overflow-x", "hidden"),
+        ("overflow-y", "hidden"),
+    ),
     *(("position", "absolute"), ("position", "fixed"), ("position", "relative")),
 }
 
@@ -71,7 +78,6 @@ def _look(
 
 
 PLAIN = Look()
-_style = lru_cache(2048)(Style)
 
 
 @lru_cache(4096)
@@ -91,51 +97,67 @@ def inside(around: Look, style: Style) -> Look:
     return look
 
 
-def style_of(declarations: str, possible: str, role: Role | None) -> tuple[Style | None, str]:
-    """The style and the value of `display`, from lower-case declarations, weakest first.
-
-    Those that only possibly apply can reveal text but never hide it.
-    """
-    values = _cascade(declarations)
-    for name, value in _cascade(possible).items():
-        if name in ("color", "background-color", "background-image"):
-            values[name] = "unknown"
-        elif not _hides(name, value):
-            values[name] = value
+def style_of(declarations: str, role: Role | None) -> tuple[Style | None, str]:
+    """The style and the value of `display`, from lower-case declarations, weakest first."""
+    each = declarations.split(";")
+    if "!" in declarations:
+        each.sort(key=lambda declaration: "!" in declaration)
+    values = dict(chain.from_iterable(map(_effects, filter(None, each))))
     display = values.pop("display", "inline")
     if not (values or role or display == "none"):
         return None, display
-    hiding = {name for name, value in values.items() if _hides(name, value)}
-    paper = colour_of(values.get("background-color"))
-    if values.get("background-image", "none") != "none":
-        paper = UNKNOWN
-    style = _style(
-        role,
-        display == "none" or (bool(hiding) and _out_of_sight(hiding, display)),
-        "opacity" in hiding,
-        "visibility" in hiding if values.get("visibility", "inherit") != "inherit" else None,
-        *_size(values.get("font-size", "inherit")),
-        colour_of(values.get("color")),
-        None if paper == TRANSPARENT else paper,
+    size, scale = values.pop("size", (None, 1.0))
+    ink, paper = values.pop("ink", None), values.pop("paper", None)
+    paper = UNKNOWN if values.pop("picture", False) else None if paper == TRANSPARENT else paper
+    invisible, faded = values.pop("visibility", None), values.pop("opacity", False)
+    gone = display == "none" or (
+        any(values.values()) and _out_of_sight(set(filter(values.get, values)), display)
     )
-    return style, display
+    return Style(role, gone, faded, invisible, size, scale, ink, paper), display
 
 
-def _cascade(declarations: str) -> dict[str, str]:
-    values = {}
-    found = _DECLARATION.findall(";" + declarations) if declarations else []
-    if "!" in declarations:
-        found.sort(key=lambda declaration: declaration[2])
-    for name, value, _ in found:
-        value = value.strip()
-        if name == "font":
-            values["font-size"] = size[0] if (size := _FONT_SIZE.search(value)) else "medium"
-        elif name == "background":
-            values["background-color"] = "transparent" if value == "none" else value
-            values["background-image"] = "none"
-        else:
-            values["overflow" if name.startswith("overflow") else name] = value
-    return values
+@lru_cache(2048)
+def revealing(declarations: str) -> str:
+    """For declarations that only possibly apply: others, which can reveal text but never hide it."""
+    kept = ""
+    for declaration in declarations.split(";"):
+        name, value = _parts(declaration)
+        if name == "color" or name.startswith("background"):
+            kept += f";{name}:unknown!"
+        elif name == "font":
+            kept += ";font-size:medium!"
+        elif value and not _hides(name, value):
+            kept += f";{name}:{value}!"
+    return kept
+
+
+def _parts(declaration: str) -> tuple[str, str]:
+    name, _, value = declaration.partition(":")
+    return name.strip(), value.partition("!")[0].strip()
+
+
+@lru_cache(2048)
+def _effects(declaration: str) -> tuple[tuple[str, Any], ...]:
+    """What it sets. For most properties, that is whether their value hides."""
+    name, value = _parts(declaration)
+    match name:
+        case "color":
+            return (("ink", colour_of(value)),)
+        case "background-color":
+            return (("paper", colour_of(value)),)
+        case "background":
+            return ("paper", None if value == "none" else colour_of(value)), ("picture", False)
+        case "background-image":
+            return (("picture", value != "none"),)
+        case "font-size":
+            return (("size", _size(value)),)
+        case "font":
+            return (("size", _size(size[0] if (size := _FONT_SIZE.search(value)) else "medium")),)
+        case "display":
+            return ((name, value),)
+        case "visibility" if value == "inherit":
+            return ((name, None),)
+    return ((name.removesuffix("-x").removesuffix("-y"), _hides(name, value)),)
 
 
 def _hides(name: str, value: str) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from string import punctuation
 from unicodedata import normalize
 
 import webencodings
@@ -109,9 +110,12 @@ def _word(cells: list[str], column: int) -> str:
 
 
 def _is_data(cells: list[str], column: int) -> bool:
-    """One word for a label, beside a sentence."""
+    """A label among stray signs, or any one word for a label beside a sentence."""
     sentences = [words for cell in cells if len(words := cell.lower().split()) > 2]
-    return _word(cells, column).isalpha() and any(map(_TEXT_TITLES.isdisjoint, sentences))
+    word = _word(cells, column)
+    if len(cells) > 1 and word.strip(punctuation) in LABELS:
+        return True
+    return word.isalpha() and any(map(_TEXT_TITLES.isdisjoint, sentences))
 
 
 def _titles(above: list[Row], column: int) -> list[str]:

@@ -5,7 +5,6 @@ All is UTF-8, which never holds the bytes F8 to FF. So these can serve as marks 
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import pcre2
 
@@ -57,17 +56,14 @@ _IRRELEVANT = pcre2.compile(
 
 def _attribute(names: bytes) -> bytes:
     """From the end of a tag's name to the value of the first attribute with one of these names."""
-    value = rb"""(?:"[^"\xff]*+"|'[^'\xff]*+'|[^\s\xff]*+)"""
-    return rb"(?:[\s/]++|(?!(?:%s)\s*+=)[^\s/=\xff]++(?:\s*+=\s*+%s)?)*+\w++\s*+=\s*+(%s)" % (
-        names,
-        value,
-        value,
-    )
+    value = rb"""\s*+=\s*+(%b"[^"]*+"|'[^']*+'|[^\s\xff]*+)"""
+    others = rb"(?:[\s/]++|(?!(?i:%b)\s*+=)[^\s/=\xff]++(?:%b)?)*+" % (names, value % b"?:")
+    return others + rb"\w++" + value % b""
 
 
-_TARGET = re.compile(rb"(?i)a" + _attribute(b"href"))
+_TARGET = re.compile(rb"[aA]" + _attribute(b"href"))
 _LOADED = re.compile(
-    rb"\xff(?i:(?:img|image|area|form|iframe)(?=[\s/])(?=%s)?(?:%s)?)"
+    rb"\xff(?i:img|image|area|form|iframe)(?=[\s/])(?:(?=%s)|)(?:%s)?"
     % (_attribute(b"alt"), _attribute(b"src|href|action"))
 )
 _SHEET = re.compile(rb"""\xffstyle(?=[\s/>])(?:[^>]*?media\s*+=\s*+["']?([^"'>]*+))?[^>]*+>([^\xff]*+)""")
@@ -115,7 +111,7 @@ class Inventory:
 
     def pictures(self) -> Iterator[tuple[bytes, bytes]]:
         """The address and the stand-in text of pictures, and of what else has an address but is no link."""
-        for found in islice(_LOADED.finditer(self._block), limits.PICTURE_COUNT):
+        for found in _LOADED.finditer(self._block):
             alt, address = found.groups(b"")
             yield _address(address), alt.strip(b"\"'")
 

@@ -54,6 +54,8 @@ class Text:
         if not self._full:
             for block in self._transfer.feed(piece):
                 self._read(block, False)
+                if self._full:
+                    break
 
     def close(self) -> Content:
         if not self._full:
@@ -63,8 +65,6 @@ class Text:
         return content
 
     def _read(self, block: bytes, last: bool) -> None:
-        if self._full:
-            return
         decoder = self._decoder = self._decoder or self._start(block)
         try:
             text = decoder.decode(block, last)

@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from collections.abc import Iterator
 
 import pcre2
 
@@ -37,20 +38,18 @@ class Transfer:
         self._pending = b""
         self._rest = b""  # base64 characters that do not yet make up three bytes
 
-    def feed(self, piece: bytes) -> list[bytes]:
+    def feed(self, piece: bytes) -> Iterator[bytes]:
         """The blocks that this completes. Most parts are shorter than one."""
         self._pending += piece
-        blocks = []
-        if len(self._pending) > limits.BLOCK_BYTES:
+        if len(self._pending) > limits.BLOCK_BYTES and b"\r" in self._pending:
             self._pending = self._pending.replace(b"\r\n", b"\n")
         while len(self._pending) > limits.BLOCK_BYTES:
             cut = self._pending.rfind(b"\n", 0, limits.BLOCK_BYTES) + 1
             if not cut:  # a line that long is cut anywhere but inside an escape
                 cut = limits.BLOCK_BYTES - 4
                 cut = escape if (escape := self._pending.find(b"=", cut - 2, cut)) > 0 else cut
-            blocks.append(self._decode(self._pending[:cut], False))
-            self._pending = self._pending[cut:]
-        return blocks
+            block, self._pending = self._pending[:cut], self._pending[cut:]
+            yield self._decode(block, False)
 
     def close(self) -> bytes:
         return self._decode(self._pending, True)

@@ -1,4 +1,4 @@
-"""Text inside headers: encoded words (RFC 2047) and parameters (RFC 2231), as leniently as clients read it."""
+"""Encoded words (RFC 2047) and parameters (RFC 2231) in headers, read as leniently as clients do."""
 
 import binascii
 import re
@@ -14,7 +14,8 @@ _ENCODED_WORD = re.compile(
     r"((?:[^?\n]++|\?(?![=bBqQ]|\Z)|\?(?=[bBqQ](?!\?))){0,20}+)(?:\?=|\??$)"
 )
 _PARAMETER = re.compile(
-    r"""[; ]([\w-]{1,40}+)(?:\*([0-9]{1,3}))?(\*)? ?= ?(?:"((?:[^"\\]++|\\.?)*+)"?|((?:[^; ]++| (?![\w*-]++=))*+))"""
+    r"[; ]([\w-]{1,40}+)(?:\*([0-9]{1,3}))?(\*)? ?= ?"
+    r"""(?:"((?:[^"\\]++|\\.?)*+)"?|((?:[^; ]++| (?![\w*-]++=))*+))"""
 )
 _ESCAPE = re.compile(r"\\(.)")
 _LINE_BREAKS = re.compile(r"[\0-\x1a\x1c-\x1f\x85\u2028\u2029]")
