@@ -180,7 +180,7 @@ def mislabel(corpora: Corpora) -> Table:
         )
         now, then = (each.ham_flagged + each.spam_missed for each in (after, before))
         flagged = f"{after.ham_flagged}, from {before.ham_flagged}"
-        table.append([culprit, str(now), str(then), f"{now / then - 1:+.1%}", flagged])
+        table.append([culprit, str(now), str(then), f"{(now - then) / max(then, 1):+.1%}", flagged])
     return table
 
 

@@ -66,11 +66,10 @@ def test_the_bound_on_the_loss_falls_ever_more_slowly_toward_a_constant():
     assert loss_bound(10**6) == pytest.approx(0.25, abs=1e-3)
 
 
-def test_a_mislabelled_sample_is_dropped_and_not_learned():
+def test_mislabelled_samples_are_dropped_and_not_learned():
     spam = "win cash prize claim"
     texts = [("spam", spam), ("ham", "lunch soup here later")] * 30
-    texts.insert(40, ("ham", spam))
-    texts.append(("ham", spam + " today"))
+    texts += [("ham", spam)] * 2
     assert new(texts).score(words(spam)) >= 5
     assert new(texts, remove_outliers=False).score(words(spam)) < 5
 

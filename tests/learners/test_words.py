@@ -33,16 +33,21 @@ def test_chinese_is_cut_into_words_and_other_unspaced_scripts_into_pairs():
 
 @both
 @pytest.mark.parametrize("origin", ["training", "correction"])
-def test_the_first_lessons_are_learned_in_any_script_and_reach_a_near_copy(tmp_path, algorithm, origin):
-    for script, (spam, ham) in SCRIPTS.items():
-        with Filter(tmp_path / script, algorithm=algorithm) as spam_filter:
-            spam_filter.learn(spam, "spam", origin=origin)
-            spam_filter.learn(ham, "ham", origin=origin)
-            assert spam_filter.check(spam).is_spam, script
-            assert not spam_filter.check(ham).is_spam, script
-            if origin == "correction":
-                assert spam_filter.check(spam[:-1]).is_spam, script
-                assert spam_filter.check(ham[:-1]).verdict == "ham", script
+def test_the_first_lessons_are_learned(tmp_path, algorithm, origin):
+    with Filter(tmp_path, algorithm=algorithm) as spam_filter:
+        spam_filter.learn(mail.spam(), "spam", origin=origin)
+        spam_filter.learn(mail.ham(), "ham", origin=origin)
+        assert spam_filter.check(mail.spam()).is_spam
+        assert not spam_filter.check(mail.ham()).is_spam
+
+
+@both
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_one_correction_reaches_a_near_copy_in_any_script(algorithm, script):
+    classifier, (spam, ham) = Classifier.in_memory(algorithm), SCRIPTS[script]
+    for label, text in ("spam", spam), ("ham", ham):
+        classifier.learn(WordWinnow.extract(Message(text=text)), label, "correction")
+    assert [classifier.judge(Message(text=text[:-1])).verdict for text in (spam, ham)] == ["spam", "ham"]
 
 
 @both

@@ -16,7 +16,10 @@ def section(page, title):
 
 
 def rows(page, title):
-    return [[cell.text() for cell in row.css("td")] for row in section(page, title).css("tr")[1:]]
+    return [
+        [" ".join(cell.text().split()) for cell in row.css("td")]
+        for row in section(page, title).css("tr")[1:]
+    ]
 
 
 def tips(page, title):

@@ -11,6 +11,7 @@ from winnow_core.confirmations import Confirmations, Fate
 from winnow_core.evaluation.measures import Outcome
 from winnow_core.evaluation.samples import Sample
 from winnow_core.lesson import Label, Origin
+from winnow_core.store.records import counts_as
 from winnow_core.verdict import Judgement
 
 # full:      every label, at once.
@@ -72,12 +73,8 @@ class Replay:
             self._teach(sample, label, "confirmation")
 
     def _teach(self, sample: Sample, label: Label, origin: Origin) -> None:
-        """As in the journal, a lesson that adds nothing is dropped, and a change of label is a correction."""
-        if standing := self._standing.get((sample.user, sample.key)):
-            misjudged = origin == "correction" and Outcome(label, self._judge(sample)).wrong
-            if standing[0] != label:
-                origin = "correction"
-            elif standing[1] != "confirmation" and not misjudged:
-                return
-        self._standing[sample.user, sample.key] = label, origin
-        self.classifier.learn(sample.features, label, origin, sample.user)
+        standing = self._standing.get((sample.user, sample.key))
+        misjudged = bool(standing) and origin == "correction" and Outcome(label, self._judge(sample)).wrong
+        if counted := counts_as((label, origin), standing, misjudged):
+            self._standing[sample.user, sample.key] = label, counted
+            self.classifier.learn(sample.features, label, counted, sample.user)

@@ -55,7 +55,7 @@ class Balanced(WordWinnow):
 
     @property
     def threshold(self) -> float:
-        mean = float(self._selection[1] / (self._texts.sum() or 1))
+        mean: float = self._selection.item(1) / (sum(self._texts.tolist()) or 1)
         return self._parameters.theta or max(mean, 1.0)
 
     def chi_square(self, slots: Slots) -> Floats:
@@ -74,8 +74,7 @@ class Balanced(WordWinnow):
         return floored
 
     def terms(self, slots: Slots) -> Floats:
-        terms: Floats = (self.positive[slots] - self.negative[slots]) * self.values(slots)
-        return terms
+        return self._weighted(slots, self.values(slots))
 
     def is_spam(self, total: float) -> bool:
         return total > self.threshold
@@ -100,21 +99,26 @@ class Balanced(WordWinnow):
         for sample in samples:
             self._count(*sample)
         self._select()
+        kept = [(slots, self.values(slots), label) for slots, label in samples]
         for t in range(1, ROUNDS + 1):
             # Taken at the end of the round, the loss would blame good samples for the last outlier's step.
-            losses = [self._trial(*sample) for sample in samples]
+            losses = [self._trial(*sample) for sample in kept]
             if not any(losses):
                 break
             if self._parameters.remove_outliers:
-                samples = [each for each, loss in zip(samples, losses, strict=True) if loss <= loss_bound(t)]
+                kept = [each for each, loss in zip(kept, losses, strict=True) if loss <= loss_bound(t)]
 
-    def _trial(self, slots: Slots, label: Label) -> float:
+    def _trial(self, slots: Slots, values: Floats, label: Label) -> float:
         """Takes a step, and gives the loss: how far the sum was on the wrong side, in thresholds."""
-        total = self.total(slots)
+        total = float(self._weighted(slots, values).sum())
         if self.is_spam(total) == (label == "spam"):
             return 0.0
         self.update(slots, label)
         return abs(total / self.threshold - 1) or math.ulp(0)
+
+    def _weighted(self, slots: Slots, values: Floats) -> Floats:
+        terms: Floats = (self.positive.take(slots) - self.negative.take(slots)) * values
+        return terms
 
     def _count(self, slots: Slots, label: Label) -> None:
         new = slots[self.positive[slots] == 0]

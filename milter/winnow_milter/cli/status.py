@@ -60,7 +60,7 @@ def _summary(facts: Status) -> Iterator[tuple[str, str]]:
         return
     counts = (facts.lessons[origin] for origin in ("training", "correction", "confirmation"))
     yield "Lessons", "training {:,}, corrections {:,}, confirmations {:,}".format(*counts)
-    watcher = "off: no IMAP account is set" if facts.watcher == "off" else facts.watcher
+    watcher: str = "off: no IMAP account is set" if facts.watcher == "off" else facts.watcher
     if facts.watcher != "off" and (health := facts.mailboxes):
         watcher += f" on {health.mailboxes:,} mailbox{'es' * (health.mailboxes != 1)}; "
         watcher += f"last success {_ago(health.last_success)}" if health.last_success else "no success yet"

@@ -89,7 +89,7 @@ def _scores(summary: Summary, thresholds: Thresholds) -> Chart:
 
 
 def _mistaken_scores(activity: Activity, corrections: list[Record]) -> dict[Label, list[float]]:
-    """The scores that corrected messages first got, by their true label, as far as the milter's record goes."""
+    """The scores that corrected messages first got, by true label, as far as the milter's record goes."""
     labels = {each.key: each.label for each in reversed(corrections)}
     first: dict[str, float] = {}
     for entry in activity.recent() if labels else ():
@@ -114,13 +114,14 @@ def _alternatives(
 
 
 def _strongest(spam_filter: Filter, records: Iterable[Record]) -> dict[Label, list[tuple[Evidence, int]]]:
-    """The model holds only hashes, so tokens are found in lessons: with their summed points, and in how many."""
+    """The model holds only hashes, so tokens come from lessons: with their summed points, and in how many."""
     points: defaultdict[tuple[str, str], float] = defaultdict(float)
     lessons: Counter[tuple[str, str]] = Counter()
     for record in records:
         with suppress(InputError):  # a damaged lesson has no tokens
             parts = [each for each in spam_filter.classifier.explain(record.message) if each.text]
-            parts = [each for each in parts if each.view not in ("base", "rule")]
+            # Pairs of tokens would fill the list with repeats of their halves.
+            parts = [each for each in parts if each.view not in ("base", "rule") and " " not in each.text]
             lessons.update({(each.view, each.text) for each in parts})
             for each in parts:
                 points[each.view, each.text] += each.points

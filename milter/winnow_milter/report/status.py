@@ -15,9 +15,9 @@ from winnow_core.message import Message
 from winnow_core.store.records import Record
 from winnow_core.store.view import JOURNAL
 from winnow_core.verdict import Judgement
+from winnow_milter import health
 from winnow_milter.daemon.activity import Activity, Entry, Summary
 from winnow_milter.site import Site
-from winnow_milter.watcher import health
 
 DAYS = 7
 _CORRECTIONS, _DISAGREEMENTS = 5, 3
