@@ -27,6 +27,7 @@ def follow(machine, finding):
 def test_after_setup_spam_is_filed_and_a_drag_teaches(mail_server, trained):
     with Machine(mail_server) as machine:
         machine.set_up(trained)
+        machine.boot()
         assert machine.delivered(mail.ham(1))[0] == "INBOX"
         assert machine.delivered(mail.spam(1))[0] == "Junk"
         wait_for(lambda: not faults(machine), "a clean bill of health")
@@ -41,6 +42,7 @@ def test_after_setup_spam_is_filed_and_a_drag_teaches(mail_server, trained):
 def test_shadow_mode_leaves_the_present_filters_headers_and_reports_disagreement(trained):
     with Machine() as machine:
         machine.set_up(trained, "--shadow", "--no-watch")
+        machine.boot()
         folder, copy = machine.delivered(mail.ham(1, X_Spam_Flag="YES"))
         assert folder == "INBOX"
         assert re.findall(rb"^X-(?:Spam|Winnow).*", copy, re.M) == [b"X-Spam-Flag: YES"]
@@ -77,7 +79,8 @@ def test_setup_trains_on_the_mail_that_is_there(winnow):
 def test_each_fault_comes_with_a_fix_that_works(trained):
     with Machine() as machine:
         machine.set_up(trained)
-        wait_for(lambda: not faults(machine), "a clean bill of health")
+        machine.boot()
+        machine.wait_for_watcher()
         machine.inside(
             """
             chgrp root /var/spool/postfix/winnow/milter.sock

@@ -15,13 +15,15 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from click.testing import CliRunner
 from imapclient import IMAPClient
 
 from tests.servers.dovecot import PASSWORD
 from tests.servers.postfix import QUEUES
-from tests.servers.process import CHECKOUT, UNPACKED, Server, listens, program, wait_for
+from tests.servers.process import CHECKOUT, UNPACKED, Server, listens, program, run, wait_for
 from tests.servers.smtp import crlf
 from tests.servers.tree import ACCOUNTS, furnish
+from winnow_milter.cli import winnow as command_line
 
 REPLACED = ("etc", "var", "run", "usr/local/bin", "usr/local/share")
 BORROWED = (
@@ -112,12 +114,20 @@ class Machine(Server):
             self.daemons.append(subprocess.Popen(self.entering(script), env=self.environment, **streams))
 
     def set_up(self, winnow, *flags):
-        """Runs `winnow setup --root` and the commands that it leaves, and boots with these lessons."""
-        shutil.copytree(winnow.state, self.root / "var/lib/winnow")
-        said = winnow("setup", "--root", self.root, "--yes", *flags).stdout
-        self.inside("\n".join(re.findall(r"^Leave for you to run: (?!systemctl)(.*)", said, re.M)))
+        """Runs `winnow setup --root` and the commands that it leaves, with this Winnow's lessons."""
+        run("cp", "-a", winnow.state, self.root / "var/lib/winnow")  # It keeps the model's holes.
+        setup = ["setup", "--root", str(self.root), "--yes", *flags]
+        said = CliRunner().invoke(command_line, setup, catch_exceptions=False)
+        assert said.exit_code == 0, said.output
+        self.inside("\n".join(re.findall(r"^Leave for you to run: (?!systemctl)(.*)", said.output, re.M)))
+
+    def boot(self):
         self.start_servers()
         self.start_units()
+        wait_for(lambda: "ready:" in self.log_file.read_text(), "the milter")
+
+    def wait_for_watcher(self):
+        wait_for(lambda: self.log_file.read_text().count("created the folder") == 2, "the watcher")
 
     def start_servers(self):
         self.launch("exec dovecot -F")
@@ -131,7 +141,7 @@ class Machine(Server):
             sendmail = program("usr/libexec/sendmail/sendmail")
             self.launch(f"make -sC /etc/mail sendmail.cf; exec {sendmail} -bD")
         with self.network():
-            wait_for(lambda: all(map(listens, (24, 25, 53, 143))), "the mail servers to start")
+            wait_for(lambda: all(map(listens, (25, 53, 143))), "the mail servers to start")
 
     def start_units(self):
         """Does what systemd would do with the units that are enabled, short of confining them."""
@@ -144,6 +154,7 @@ class Machine(Server):
             self.inside(
                 f"chown {unit['SocketUser']}:{unit['SocketGroup']} {path}; chmod {unit['SocketMode']} {path}"
             )
+            assert listens(self.root / path.relative_to("/"))  # which starts the service
         if "winnow-watch.service" in enabled:
             name, folder = self.unit("winnow-watch.service")["LoadCredential"].split(":")
             self.launch(

@@ -1,9 +1,17 @@
 """The configuration of a machine with Debian's mail servers, on which the filter is not set up yet."""
 
 from tests.servers.dovecot import PASSWORD
-from tests.servers.process import UNPACKED, program, run
+from tests.servers.process import CHECKOUT, UNPACKED, program, run
 
-ACCOUNTS = {"root": 0, "postfix": 101, "dovecot": 102, "dovenull": 103, "vmail": 5000, "nobody": 65534}
+ACCOUNTS = {
+    "root": 0,
+    "postfix": 101,
+    "dovecot": 102,
+    "dovenull": 103,
+    "vmail": 5000,
+    "alice": 1000,
+    "nobody": 65534,
+}
 
 MAIN_CF = """\
 myhostname = mx.example.org
@@ -16,18 +24,18 @@ command_directory = {unpacked}/usr/sbin
 smtpd_peername_lookup = no
 default_transport = error:nothing leaves this machine
 virtual_mailbox_domains = example.org
-virtual_transport = lmtp:inet:[127.0.0.1]:24
+virtual_transport = lmtp:unix:private/dovecot-lmtp
 """
 SENDMAIL_MC = """\
 include(`{unpacked}/usr/share/sendmail/cf/m4/cf.m4')dnl
 OSTYPE(`linux')dnl
 define(`confTO_IDENT', `0s')define(`confQUEUE_LA', `1000')define(`confREFUSE_LA', `1000')dnl
 define(`ALIAS_FILE', `')define(`STATUS_FILE', `')dnl
-dnl Everything goes to Dovecot by LMTP.
-define(`SMART_HOST', `relay:[127.0.0.1]')dnl
-define(`RELAY_MAILER_ARGS', `TCP $h 24')define(`RELAY_MAILER_FLAGS', `z')dnl
+FEATURE(`local_lmtp', `[IPC]', `FILE /run/dovecot/lmtp')dnl
+LOCAL_DOMAIN(`example.org')MODIFY_MAILER_FLAGS(`LOCAL', `-A')dnl
 FEATURE(`no_default_msa')FEATURE(`nocanonify')FEATURE(`accept_unresolvable_domains')dnl
 DAEMON_OPTIONS(`Name=MTA, Addr=127.0.0.1, Port=25')dnl
+MAILER(`local')dnl
 MAILER(`smtp')dnl
 """
 MAKEFILE = "sendmail.cf: sendmail.mc\n\tm4 -D_CF_DIR_={unpacked}/usr/share/sendmail/cf/ $< >$@\n"
@@ -40,11 +48,6 @@ mail_uid = vmail
 mail_gid = vmail
 mail_fsync = never
 auth_failure_delay = 0
-service lmtp {
-  inet_listener lmtp {
-    port = 24
-  }
-}
 namespace inbox {
   inbox = yes
   mailbox Junk {
@@ -110,6 +113,7 @@ def furnish(root, mail_server="postfix", dovecot=True):
         versions = "dovecot_config_version = 2.4.0\ndovecot_storage_version = 2.4.0\n" * (version == "2.4")
         files["etc/dovecot/dovecot.conf"] = versions + DOVECOT_CONF
         files["etc/dovecot/conf.d/10-users.conf"] = DOVECOT_USERS[version]
+        files["etc/dovecot/conf.d/95-lmtp.conf"] = (CHECKOUT / "config/dovecot-lmtp.conf").read_text()
         files["etc/dovecot/users"] = "".join(f"{u}:{{PLAIN}}{PASSWORD}::::::\n" for u in ("alice", "bob"))
     write(root, files)
     return root

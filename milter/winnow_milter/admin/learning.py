@@ -7,16 +7,24 @@ from winnow_core.lesson import Label
 from winnow_milter.admin.findings import Finding, fault, fine, warning
 from winnow_milter.site import Site
 
-ENOUGH = 100  # of each kind
+# By messages learned of each kind: per cent of ham flagged and of spam missed, from benchmarks/first_day.py.
+OUTLOOK = {20: (3.4, 50), 100: (0.7, 28), 500: (0.4, 11)}
+ENOUGH = 100
 
 _TEACH = "Run `sudo winnow train --imap`, or `sudo winnow train --spam PATH --ham PATH`."
 _CATCH_UP_SECONDS = 3
 
 
 def outlook(taught: Mapping[Label, int]) -> str:
-    counted = f"The filter has learned {taught['ham']:,} ham and {taught['spam']:,} spam."
-    start = "" if all(taught.values()) else f" It flags nothing until it has seen both. {_TEACH}"
-    return f"{counted}{start} What to expect: FIGURES"
+    lines = [f"The filter has learned {taught['ham']:,} ham and {taught['spam']:,} spam."]
+    if not all(taught.values()):
+        lines.append(f"It flags nothing until it has seen both. {_TEACH}")
+    lines.append("What to expect at first, going by public corpora; corrections then improve on it:")
+    for each, (flagged, missed) in OUTLOOK.items():
+        lines.append(
+            f"  with {each:3} of each kind: {flagged:.1f}% of good mail in Junk, {missed}% of spam missed"
+        )
+    return "\n".join(lines)
 
 
 def examine(site: Site) -> Iterator[Finding]:

@@ -30,10 +30,8 @@ class Sendmail:
 
     @property
     def delivers_by_dovecot(self) -> bool:
-        """Whether it may; procmail, a mailer table and a relay can lead anywhere."""
-        return bool(
-            re.search(r"^(?!dnl|#).*(lmtp|dovecot|procmail|mailertable|smart_host)", self._text, re.I | re.M)
-        )
+        """Whether it may; procmail and a mailer table can lead anywhere."""
+        return bool(re.search(r"^(?!dnl|#).*(lmtp|dovecot|procmail|mailertable)", self._text, re.I | re.M))
 
     def with_milter(self, address: Address) -> str:
         """At the very end, the line adds to any list of filters that was defined before."""

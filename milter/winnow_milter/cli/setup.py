@@ -143,7 +143,8 @@ def _train(host: "Host", sources: list[str], from_imap: bool | None, asks: bool)
         with train.make_context("train", arguments, obj=site) as context:
             train.invoke(context)
     click.echo()
-    _say(outlook(_taught(site)))
+    for line in outlook(_taught(site)).splitlines():
+        _say(line)
 
 
 def _taught(site: Site) -> dict[Label, int]:
