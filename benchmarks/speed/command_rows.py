@@ -11,7 +11,7 @@ from threading import Event
 from benchmarks.accuracy_rows import Table
 from benchmarks.speed.bench import USUAL_MBOX, Bench
 from benchmarks.speed.meters import Cost, cost
-from benchmarks.speed.milter_rows import SCORED
+from benchmarks.speed.milter_rows import ROUNDS, SCORED
 from benchmarks.speed.replay import replay, script
 from benchmarks.speed.rivals import bogofilter
 from tests.servers.winnow import Winnow
@@ -20,10 +20,10 @@ _VERDICTS = (0, 1, 2)  # bogofilter's exit status
 
 
 def commands(bench: Bench) -> Table:
-    count = bench.count(3 * USUAL_MBOX)
+    count = bench.count(2 * USUAL_MBOX)
     spam, ham = mboxes = bench.mboxes("large", bench.repeated(count))
     rounds = []
-    for _ in range(3):
+    for _ in range(ROUNDS):
         winnow = bench.untrained()
         rival = bogofilter(winnow.config.parent)
         rounds.append(

@@ -121,6 +121,7 @@ def plain_text(seed: int, size: int) -> bytes:
 def with_attachments(size: int, last_words: str) -> bytes:
     """Five files that make up `size` bytes in base64, and then the only text."""
     head = b"From: ann@example.net\nSubject: Photos\nContent-Type: multipart/mixed; boundary=next\n\n"
-    file = b"--next\nContent-Type: image/jpeg; name=a.jpg\nContent-Transfer-Encoding: base64\n\n"
-    file += base64.encodebytes(random.Random(0).randbytes(size // 5 * 57 // 78))
-    return head + file * 5 + f"--next\nContent-Type: text/plain\n\n{last_words}\n--next--\n".encode()
+    part = b"--next\nContent-Type: image/jpeg; name=%d.jpg\nContent-Transfer-Encoding: base64\n\n%b"
+    content = base64.encodebytes(random.Random(0).randbytes(size // 5 * 57 // 78))
+    files = b"".join(part % (number, content) for number in range(5))
+    return head + files + f"--next\nContent-Type: text/plain\n\n{last_words}\n--next--\n".encode()

@@ -18,7 +18,7 @@ def workers(bench: Bench) -> Table:
     loads = [(1, 8), (2, 8), (2, OPEN_CONNECTIONS)]
     rounds: dict[tuple[int, int], list[tuple[float, ...]]] = {load: [] for load in loads}
     with bench.trained().serve(workers=1) as one, bench.trained().serve(workers=2) as two:
-        scripts, count = [script(one.socket, raw) for raw in bench.unseen], bench.count(6000, 1000)
+        scripts, count = [script(one.socket, raw) for raw in bench.unseen], bench.count(5000, 1000)
         for (size, connections), results in list(rounds.items()) * ROUNDS:
             daemon = one if size == 1 else two
             began, before, own = time.perf_counter(), cpu_seconds(daemon), time.process_time()
@@ -44,7 +44,11 @@ def memory(bench: Bench) -> Table:
         pid = daemon.process.pid
         table.append([moment, f"{pss_megabytes(pid):.1f}", f"{heap_megabytes(pid):.1f}"])
 
-    with bench.trained().serve(workers=2) as daemon:
+    winnow = bench.trained()
+    # Once the recipient has taught something, scoring reads the personal weights too.
+    spam, ham = bench.mboxes("personal", bench.spamassassin[1::60])
+    winnow("train", "--user", "alice", "--spam", spam, "--ham", ham)
+    with winnow.serve(workers=2) as daemon:
         old, modern, newsletters = (
             [script(daemon.socket, raw) for raw in each] for each in bench.mail.values()
         )

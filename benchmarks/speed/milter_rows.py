@@ -18,7 +18,7 @@ from tests.servers.process import Server
 from winnow_core.classifier import GTUBE
 
 SCORED = b"X-Spam-Status"
-ROUNDS = 5
+ROUNDS = 3
 
 
 class Runner:
@@ -98,6 +98,7 @@ def sizes(bench: Bench) -> Table:
     ]
     table = [["Message", "CPU, ms", "Only receiving it", "Ratio", "Heap growth at the peak, MB"]]
     with bench.trained().serve() as winnow, Sink() as sink, ThreadPoolExecutor(1) as pool:
+        replay(winnow.socket, [script(winnow.socket, raw) for raw in bench.unseen], 200)
         for name, raw, expect in kinds:
             count = min(max(bench.count(100_000_000) // len(raw), 2), bench.count(1000))
             before = peak = heap_megabytes(winnow.process.pid)

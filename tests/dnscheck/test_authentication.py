@@ -277,6 +277,20 @@ def test_a_25_mb_message_is_verified_in_bounded_memory(checker, always):
     assert peak < 2_000_000
 
 
+@pytest.mark.parametrize(
+    ("always", "foreseen", "expected"), [(False, True, True), (False, False, False), (True, False, True)]
+)
+def test_a_large_body_is_hashed_only_if_its_sender_will_be_checked(checker, always, foreseen, expected):
+    session = checker(authenticate=always).session(
+        STRANGER, "", "", lambda headers: foreseen and b"From: ceo@bank.example\n" in headers
+    )
+    session.sender("")
+    feed(session, signed(letter(body="A line.\n" * 50_000), "bank.example"))
+    found = session.finish(Message(), True).facts
+    assert ("auth:bank.example" in found) is expected
+    assert "dkim:fail" not in found
+
+
 @given(
     st.lists(st.sampled_from([b"a", b" ", b"\t", b"\r\n", b"\r", b"\n"]), max_size=20),
     st.integers(1, 8),

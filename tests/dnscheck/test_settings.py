@@ -38,6 +38,11 @@ def test_an_entry_changes_only_what_it_names():
     )
 
 
+def test_a_ready_entrys_weak_words_can_be_given_weight():
+    assert section("lists: [{name: uribl}]").chosen_lists()[0].weak == ("grey", "red")
+    assert section("lists: [{name: uribl, weak: []}]").chosen_lists()[0].weak == ()
+
+
 def test_an_entry_of_ones_own():
     lines = ["lists:", "- name: own", "  zone: bl.example.org", "  holds: [domains]", "  bits: {2: spam}"]
     (own,) = section(*lines).chosen_lists()
@@ -46,17 +51,18 @@ def test_an_entry_of_ones_own():
 
 def test_resolvers_and_relays_are_written_as_elsewhere():
     settings = section(
-        "resolver: [127.0.0.1, '127.0.0.1:5353', '::1', '[::1]:54']", "relays: 10.1.2.3/8, [::1]/128"
+        "resolver: [127.0.0.1, '127.0.0.1:5353', '::1', '[::1]:54']",
+        "relays: 10.1.2.3/8, [::1]/128 ::ffff:192.0.2.1",
     )
     assert settings.servers() == [("127.0.0.1", 53), ("127.0.0.1", 5353), ("::1", 53), ("::1", 54)]
-    assert list(map(str, settings.relay_networks())) == ["10.0.0.0/8", "::1/128"]
+    assert list(map(str, settings.relay_networks())) == ["10.0.0.0/8", "::1/128", "192.0.2.1/32"]
 
 
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("lists: [spamhaus]", "no ready entry 'spamhaus'. Choose from zen, "),
-        ("lists: [{name: own}]", "no ready entry 'own'"),
+        ("lists: [{name: own}]", "own needs a zone"),
         ("lists: [zen, zen.spamhaus.org]", "zen twice"),
         ("lists: [{name: own list, zone: a.example}]", "one word"),
         ("lists: [{name: own, zone: 'http://a.example'}]", "zone must be a domain name"),

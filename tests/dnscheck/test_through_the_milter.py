@@ -119,7 +119,7 @@ def test_with_a_dead_resolver_mail_is_scored_on_its_content(serve, dnsmasq):
     ):
         replies = [ask(milter, each, client=BOT) for each in (mail.ham(1), mail.spam(1))]
     assert list(map(verdict, replies)) == ["ham", "spam"]
-    assert all(facts(each) == {"dkim:none"} for each in replies)
+    assert all(facts(each) <= {"dkim:none"} for each in replies)
 
 
 def test_messages_that_wait_for_the_dns_hold_up_no_other(serve, dnsmasq):

@@ -5,6 +5,7 @@ Only `finish` ever waits, for no longer than the deadline, and no fault here kee
 
 import logging
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from winnow_core.message import Message
@@ -30,9 +31,16 @@ class Checker:
         if self.enabled:
             self.service()
 
-    def session(self, address: str, host: str, helo: str) -> "Session":
-        """For one message. `host` is the client's name, if the mail server has verified it."""
-        return Session(self, Hop(address, host, helo))
+    def session(
+        self, address: str, host: str, helo: str, will_demand: Callable[[bytes], bool] | None = None
+    ) -> "Session":
+        """For one message. `host` is the client's name, if the mail server has verified it.
+
+        `will_demand` tells from the headers whether `finish` will be asked to authenticate the sender.
+        If not, a large signed body need not be hashed.
+        """
+        content = Content(None if self.settings.authenticate else will_demand)
+        return Session(self, Hop(address, host, helo), content)
 
     def service(self) -> "Service":
         with self._starting:
@@ -46,11 +54,10 @@ class Checker:
 class Session:
     """Call `sender`, then `feed` with the headers, an empty line and the body in CRLF, then `finish`."""
 
-    def __init__(self, checker: Checker, peer: Hop) -> None:
-        self._checker, self._peer = checker, peer
+    def __init__(self, checker: Checker, peer: Hop, content: Content) -> None:
+        self._checker, self._peer, self._content = checker, peer, content
         self._relayed = bool(checker.relays) and is_relay(peer.address, checker.relays)
         self._sender = ""
-        self._content = Content()
         self._early: Inquiry | None = None
 
     def sender(self, address: str) -> None:

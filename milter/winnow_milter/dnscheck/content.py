@@ -4,6 +4,7 @@ A small message is only held, and costs nothing unless it is checked. A large on
 """
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 import pcre2
@@ -23,21 +24,24 @@ class Head:
     """A header block. Unless it is `complete`, only its top is known."""
 
     def __init__(self, block: bytes, complete: bool) -> None:
-        self._block = block.replace(b"\r\n", b"\n")
+        self.block = block.replace(b"\r\n", b"\n")
         # Some mail clients take a bare CR for a line's end, and so may see a header that we do not.
-        self.complete = complete and b"\r" not in self._block and len(self.fields) <= MOST_FIELDS
+        self.complete = complete and b"\r" not in self.block and len(self.fields) <= MOST_FIELDS
 
     @cached_property
     def fields(self) -> list[tuple[bytes, bytes]]:
         """Each name, and all that follows its colon, folded with LF."""
-        return _FIELD.findall(self._block)[: MOST_FIELDS + 1]
+        return _FIELD.findall(self.block)[: MOST_FIELDS + 1]
 
     def values(self, name: bytes) -> list[bytes]:
         return [value for each, value in self.fields if each.lower() == name]
 
 
 class Content:
-    def __init__(self) -> None:
+    """`worth_hashing` is asked once, with the headers of a signed message that has outgrown what is held."""
+
+    def __init__(self, worth_hashing: Callable[[bytes], bool] | None) -> None:
+        self._worth_hashing = worth_hashing
         self.head: Head | None = None
         self._held = bytearray(b"\n")
         self._hashes: dict[bool, BodyHash] | None = None
@@ -46,7 +50,9 @@ class Content:
         if self._hashes is None:
             self._held += chunk
             if len(self._held) > HELD_BYTES:
-                self._hashed()
+                hashes = self._hashed()
+                if hashes and self._worth_hashing and not self._worth_hashing(self.whole_head().block):
+                    hashes.clear()
         else:
             for each in self._hashes.values():
                 each.update(chunk)

@@ -39,7 +39,7 @@ class DnsList:
         settings = self.settings
         strong = "vouched" if settings.kind == "allow" else "listed"
         return [
-            f"{'noted' if meaning in settings.weak else strong}:{settings.name}:{meaning}"
+            f"{'noted' if meaning in (settings.weak or ()) else strong}:{settings.name}:{meaning}"
             for meaning in sorted(meanings)
             if not self.fault
         ]

@@ -11,6 +11,7 @@ from publicsuffixlist import PublicSuffixList
 from winnow_milter.dnscheck.content import Head
 
 _LONGEST_NAME = 253
+_LONGEST_LABEL = 63
 _LONGEST_FROM = 2_000
 # A Stamp clips its facts, and a clipped name would be another's.
 _LONGEST_AUTHOR = 90
@@ -32,6 +33,8 @@ def domain(text: str) -> str:
     if len(text) > _LONGEST_NAME:
         return ""
     labels = unicodedata.normalize("NFKC", text).lower().replace("。", ".").removesuffix(".").split(".")
+    if max(map(len, labels)) > _LONGEST_LABEL:  # punycode's time grows with the square
+        return ""
     # Python's idna codec would turn faß.example into fass.example, which is someone else's.
     name = ".".join(each if each.isascii() else "xn--" + each.encode("punycode").decode() for each in labels)
     return name if _NAME.fullmatch(name) else ""

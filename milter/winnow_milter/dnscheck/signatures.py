@@ -13,7 +13,7 @@ import msgspec
 
 from winnow_milter.dnscheck.content import Head, is_relaxed
 from winnow_milter.dnscheck.names import domain, organisation
-from winnow_milter.dnscheck.outcome import Outcome
+from winnow_milter.dnscheck.outcome import UNKNOWN, Outcome
 from winnow_milter.dnscheck.resolver import Ask
 
 MOST_SIGNATURES = 5
@@ -38,15 +38,16 @@ class Signed(msgspec.Struct, frozen=True):
     body_hash: bytes
 
     def outcome(self, body_hashes: dict[bool, bytes]) -> Outcome:
+        if self.relaxed not in body_hashes:
+            return UNKNOWN
         return Outcome("pass", self.domain) if body_hashes[self.relaxed] == self.body_hash else _FAIL
 
 
 def chosen_signatures(head: Head, author: str) -> list[tuple[bytes, bytes]]:
-    """The fields that are worth verifying, those of the author's own organisation first."""
+    """The fields that are worth verifying, those that name the author's organisation first."""
     fields = [field for field in head.fields if field[0].lower() == b"dkim-signature"]
-    if len(fields) > MOST_SIGNATURES:
-        fields.sort(key=lambda field: organisation(_signer(field[1])) != organisation(author))
-    return fields[:MOST_SIGNATURES]
+    home = organisation(author).encode()
+    return sorted(fields, key=lambda field: home not in field[1].lower())[:MOST_SIGNATURES]
 
 
 async def check_signature(ask: Ask, head: Head, field: tuple[bytes, bytes]) -> Signed | Outcome:

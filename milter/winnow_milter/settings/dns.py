@@ -11,6 +11,7 @@ from winnow_milter.settings.section import Section
 
 MOST_LISTS = 20
 
+_DECORATION = re.compile(r"[][]|ipv6:|::ffff:(?=[0-9.]+]?$)", re.I)  # as logs and main.cf write an address
 _WITH_PORT = re.compile(r"(?:\[(.*)\]|([^:]*))(?::([0-9]{1,5}))?")
 
 
@@ -53,7 +54,7 @@ def _words(setting: str | tuple[str, ...]) -> list[str]:
 
 def _network(text: str) -> IPv4Network | IPv6Network:
     try:
-        return ip_network(text.replace("[", "").replace("]", ""), strict=False)
+        return ip_network(_DECORATION.sub("", text), strict=False)
     except ValueError:
         raise ValueError(f"relays takes addresses and networks, such as 192.0.2.0/24, not {text!r}") from None
 
@@ -66,5 +67,5 @@ def _server(text: str) -> tuple[str, int]:
     except ValueError:
         address = None
     if address is None or not 0 < port < 65536:
-        raise ValueError(f"resolver takes an address, such as 127.0.0.1 or [::1]:5353, not {text!r}")
+        raise ValueError(f"resolver takes an address, such as 127.0.0.1:53 or '[::1]:53', not {text!r}")
     return str(address), port

@@ -29,13 +29,13 @@ class ListSettings(Section, frozen=True):
     holds: tuple[Subject, ...] = ()
     codes: dict[str, str] = msgspec.field(default_factory=dict)  # an answer, and a word for its meaning
     bits: dict[int, str] = msgspec.field(default_factory=dict)  # the same for the bits of x in 127.0.0.x
-    weak: tuple[str, ...] = ()  # the meanings that have no weight until lessons give them some
+    weak: tuple[str, ...] | None = None  # the meanings that have no weight until lessons give them some
     test_point: str = ""
 
     def __post_init__(self) -> None:
         for word in (self.name, *self.codes.values(), *self.bits.values()):
             if not _WORD.fullmatch(word):
-                raise ValueError(f"{word!r} must be one word of up to 30 letters, digits and hyphens")
+                raise ValueError(f"{word!r} must be one word of up to 30 ASCII letters, digits and hyphens")
         if self.zone and not _ZONE.fullmatch(self.zone):
             raise ValueError("zone must be a domain name, such as bl.example.org")
         if self.test_point and not _ZONE.fullmatch(self.test_point):
@@ -56,13 +56,16 @@ def completed(entry: str | ListSettings) -> ListSettings:
         word = entry.lower().removesuffix(".")
         if ready := next((each for each in READY.values() if word in (each.name, each.zone)), None):
             return completed(ready)
-        raise ValueError(f"lists has no ready entry {entry!r}. {_CHOICE}")
-    given = {name: value for name, value in asdict(entry).items() if value}
+        raise ValueError(
+            f"lists has no ready entry {entry!r}. Choose from {', '.join(READY)}, "
+            "or write an entry with a name and a zone."
+        )
+    given = {name: value for name, value in asdict(entry).items() if value or (name, value) == ("weak", ())}
     whole = replace(READY.get(entry.name.lower(), entry), **given)
     if not whole.zone:
-        raise ValueError(f"lists has no ready entry {entry.name!r}. {_CHOICE}")
+        raise ValueError(f"lists: {entry.name} needs a zone, as it is none of {', '.join(READY)}")
     codes = whole.codes if whole.codes or whole.bits else {"127.0.0.2": "yes"}
-    if unknown := set(entry.weak) - {*codes.values(), *whole.bits.values()}:
+    if unknown := set(entry.weak or ()) - {*codes.values(), *whole.bits.values()}:
         raise ValueError(f"lists: {min(unknown)!r} is called weak, but no code of {entry.name} means that")
     return replace(whole, kind=whole.kind or "block", holds=whole.holds or ("ipv4",), codes=codes)
 
@@ -117,4 +120,3 @@ READY = {
         ),
     )
 }
-_CHOICE = f"Choose from {', '.join(READY)}, or write an entry with a name and a zone."
