@@ -215,7 +215,7 @@ class Filter:
             return True
         if abs(now() - model.tended_at) < _TENDED_MILLISECONDS:
             return False
-        flagged = model.state or model.writing or model.learning
+        flagged = model.state or model.writing or model.learning or model.is_from_before_boot()
         return bool(flagged or self._address or not has_lists(self.state, model))
 
 

@@ -47,12 +47,9 @@ class PostgreSQL(Server):
             self.process.send_signal(signal.SIGINT)  # on TERM it would wait for its clients to leave
         return super().stop()
 
-    def url(self, database):
-        return f"postgresql://winnow@/{database}?host={self.folder}"
-
     def database(self):
-        """The URL of a new, empty database."""
-        name = f"site{next(self._numbers)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+        """The URL of an empty database. It is a new schema, which is far quicker to make."""
+        name, url = f"site{next(self._numbers)}", f"postgresql://winnow@/postgres?host={self.folder}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}&options=-csearch_path%3D{name}"

@@ -16,7 +16,7 @@ from tests import mail
 from tests.servers.process import run, wait_for
 from tests.store.oracle import HAM, MAIL, SPAM, replayed, scores, standing
 from winnow_core.errors import InputError, UnavailableError
-from winnow_core.store import engines, model, rebuilding, replica
+from winnow_core.store import engines, model, rebuilding
 
 DAMAGE = {
     "deleted": lambda path: path.unlink(),
@@ -65,17 +65,16 @@ def test_a_model_of_an_older_release_is_rebuilt_and_one_of_a_newer_is_refused(lo
     assert path.read_bytes() == content
 
 
-def test_the_model_is_not_trusted_after_the_machine_has_restarted(local, monkeypatch):
+def test_the_model_is_not_trusted_after_the_machine_has_restarted(local, open_filter, monkeypatch):
     local.learn(HAM, "spam")
     with (local.state / "model").open("r+b") as file:  # as if these pages had never reached the disk
         size = file.seek(0, os.SEEK_END)
         file.seek(4096)
         file.write(bytes(size - 4096))
-    booted = replica.booted_at() + 3_600_000
-    for module in replica, rebuilding:
+    booted = model.booted_at() + 3_600_000
+    for module in model, rebuilding:
         monkeypatch.setattr(module, "booted_at", lambda: booted)
-    local.sync()
-    assert scores(local) == replayed(local)
+    assert scores(open_filter()) == replayed(local)
 
 
 def test_a_steady_flow_of_relabels_is_in_effect_at_once_but_rebuilds_seldom(local, open_filter, monkeypatch):

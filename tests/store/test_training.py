@@ -85,8 +85,12 @@ def test_a_message_given_as_both_is_ham_and_a_second_run_changes_nothing(cli, op
         "--spam",
         mail.write_mbox(tmp_path / "s", [*SPAM, HAM[3]]),
     )
-    assert cli("train", *options, "--json") == [{"ham": 30, "spam": 10, "known": 1, "conflicts": 1}]
-    assert cli("train", *options, "--json") == [{"ham": 0, "spam": 0, "known": 41, "conflicts": 1}]
+    assert cli("train", *options, "--json") == [
+        {"ham": 30, "spam": 10, "known": 1, "conflicts": 1, "trimmed": 0}
+    ]
+    assert cli("train", *options, "--json") == [
+        {"ham": 0, "spam": 0, "known": 41, "conflicts": 1, "trimmed": 0}
+    ]
     assert open_filter().standing(HAM[3]).label == "ham"
 
 

@@ -20,6 +20,8 @@ _CURES = {
     errno.EACCES: "run as the owner of the state folder or as root, or give the files back to that owner",
 }
 
+_held: set[int] = set()
+
 
 class BusyError(UnavailableError):
     """Another process holds the lock."""
@@ -66,6 +68,7 @@ def locked(path: Path, patience: float) -> Iterator[None]:
             descriptor = create(path)
         except FileExistsError:
             descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    _held.add(descriptor)
     try:
         deadline = time.monotonic() + patience
         while not _take(descriptor):
@@ -74,8 +77,19 @@ def locked(path: Path, patience: float) -> Iterator[None]:
             time.sleep(0.002)
         yield
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough: forked workers share the descriptor
-        os.close(descriptor)
+        if descriptor in _held:
+            _held.remove(descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+
+def _disown_locks() -> None:
+    """A forked worker would keep a lock alive after its holder was killed."""
+    while _held:
+        os.close(_held.pop())
+
+
+os.register_at_fork(after_in_child=_disown_locks)
 
 
 def _take(descriptor: int) -> bool:

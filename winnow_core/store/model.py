@@ -31,6 +31,7 @@ WRONG = 3  # it has a lesson that was taken back or half learned, or it belongs 
 _MAGIC = b"winnow model"
 _KIND = struct.Struct("<16sqq16s")  # magic, FORMAT, MODEL_VERSION, algorithm
 _PAGE = 4096
+_CLOCK_SLACK_MILLISECONDS = 10_000
 
 
 class _Field:
@@ -65,7 +66,7 @@ class Model:
     learning = _Field(11)  # a lesson may be half learned
 
     # In milliseconds.
-    booted_at = _Field(12)  # pages may have been lost with the power if the machine has started since
+    booted_at = _Field(12)
     built_at = _Field(13)
     build_cost = _Field(14)
     tended_at = _Field(15)  # when a daemon last followed the journal
@@ -114,9 +115,13 @@ class Model:
     def create(cls, path: Path, algorithm: Algorithm, thresholds: Thresholds) -> Self:
         descriptor = files.create(path)
         try:
-            # Touching a hole of a sparse file on a full disk would kill the process with SIGBUS.
-            os.posix_fallocate(descriptor, 0, _offsets(algorithm)[1])
-            os.write(descriptor, _kind(algorithm))
+            # Touching a hole of a sparse file on a full disk would kill the process with SIGBUS. And
+            # scattered pages alone would split the file into so many extents that deleting it takes seconds.
+            size, zeros = _offsets(algorithm)[1], bytes(1 << 20)
+            os.posix_fallocate(descriptor, 0, size)
+            for start in range(0, size, len(zeros)):
+                os.write(descriptor, zeros[: size - start])
+            os.pwrite(descriptor, _kind(algorithm), 0)
             return cls(descriptor, algorithm, thresholds, writable=True)
         finally:
             os.close(descriptor)
@@ -136,12 +141,17 @@ class Model:
             return True
         return self._map.size() == self._size and self._map[: _KIND.size] == self._kind
 
-    def flush(self) -> None:
-        self._map.flush()
+    def is_from_before_boot(self) -> bool:
+        """The file is never synced, so it may have lost pages with the power."""
+        return abs(self.booted_at - booted_at()) > _CLOCK_SLACK_MILLISECONDS
 
 
 def now() -> int:
     return time.time_ns() // 1_000_000
+
+
+def booted_at() -> int:
+    return now() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1_000_000
 
 
 def source_of(journal: str | None) -> int:

@@ -19,13 +19,13 @@ class Notes:
 
     def get(self, user: str) -> dict[str, str]:
         with self._database.reading() as connection:
-            return dict(connection.execute(_OF_USER, {"user": user_name(user)}).tuples().all())
+            return {row.key: row.value for row in connection.execute(_OF_USER, {"user": user_name(user)})}
 
     def all(self, key: str) -> dict[str, str]:
         """The value under this key, for each user who has one."""
         with self._database.reading() as connection:
             found = connection.execute(select(notes.c.user, notes.c.value).where(notes.c.key == key))
-            return dict(found.tuples().all())
+            return {row.user: row.value for row in found}
 
     def last_forget(self) -> float:
         """When a user was last forgotten, or 0. Each machine then has its own records to clean."""

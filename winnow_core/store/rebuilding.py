@@ -16,9 +16,9 @@ import numpy as np
 from winnow_core.errors import WinnowError
 from winnow_core.store import files
 from winnow_core.store.mixing import replay_order
-from winnow_core.store.model import EXACT, UNMIXED, WRONG, Model, now
+from winnow_core.store.model import EXACT, UNMIXED, WRONG, Model, booted_at, now
 from winnow_core.store.progress import Progress
-from winnow_core.store.replica import Example, Replica, booted_at
+from winnow_core.store.replica import Example, Replica
 from winnow_core.store.schema import Head
 
 T = TypeVar("T")
@@ -67,7 +67,6 @@ class Rebuilder:
                 _logger.warning("%s is missing, damaged or outdated, and is being rebuilt", replica.path)
             model = Model.create(path, replica.algorithm, replica.thresholds)
             self._replay(model, head)
-            model.flush()
             with replica.locked():
                 replica.catch_up(model)
                 model.built_at, model.build_cost = now(), round((_cpu_seconds() - began) * 1000)

@@ -5,7 +5,6 @@ A lesson cannot be unlearned. When one leaves the journal, the model is marked f
 
 import logging
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -31,7 +30,6 @@ from winnow_core.verdict import Thresholds
 Example = tuple[Any, Label, Origin, str]
 
 _LOCK_SECONDS = 60
-_CLOCK_SLACK_MILLISECONDS = 10_000
 
 _logger = logging.getLogger(__name__)
 
@@ -96,8 +94,7 @@ class Replica:
         if head is None or model.writing or _marks(model) != _marks(head):
             head = self.journal.head()
         foreign = model.identity != head.identity or model.position > head.position
-        restarted = abs(model.booted_at - booted_at()) > _CLOCK_SLACK_MILLISECONDS
-        if foreign or restarted or model.learning or model.retraction != head.retraction:
+        if foreign or model.learning or model.is_from_before_boot() or model.retraction != head.retraction:
             model.state = WRONG
         elif model.revision != head.revision or model.algorithm != self.algorithm:
             model.state = max(model.state, DRIFTED)
@@ -125,10 +122,6 @@ class Replica:
                 file.write(data)
             path.replace(self.state / LISTS)
         model.lists_bytes, model.lists = len(data), head.lists
-
-
-def booted_at() -> int:
-    return now() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1_000_000
 
 
 def _example(extract: Callable[[Message], Any], record: Record) -> Example | None:

@@ -27,7 +27,7 @@ class Offer(msgspec.Struct, gc=False):
 
 def append(connection: Connection, head: Head, offers: Sequence[Offer]) -> list[tuple[Offer, Origin]]:
     """Writes the offers that count, after the head's position. Gives them with their final origins."""
-    now = time.time()
+    now = round(time.time(), 6)  # as precise as it is shown, so that `--since` can name it
     found = connection.execute(_STANDING, {"keys": [offer.draft.key for offer in offers]})
     standing = {(user, key): (label, origin, position) for user, key, label, origin, position in found}
     taken, rows, replaced = [], [], []

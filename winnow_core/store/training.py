@@ -31,6 +31,7 @@ class Trained(msgspec.Struct, frozen=True):
     spam: int
     known: int  # messages that had been learned already, or that came twice
     conflicts: int  # messages that came with both labels
+    trimmed: int = 0  # old lessons that were erased to keep the journal in its bounds
 
 
 def train(

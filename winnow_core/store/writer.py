@@ -1,10 +1,13 @@
 """Every change to a filter, in the same three steps: change the journal, follow it, rebuild if need be."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from winnow_core.errors import InputError
 from winnow_core.learners import learner_class
@@ -25,6 +28,8 @@ T = TypeVar("T")
 
 _TRIM_SECONDS = 10
 
+_logger = logging.getLogger(__name__)
+
 
 class Writer:
     def __init__(self, replica: Replica, keep: Keep | None, progress: Progress) -> None:
@@ -37,9 +42,10 @@ class Writer:
     def repair(self, *, wait: bool = True) -> None:
         self._rebuilder.settle(self.replica.follow(), wait=wait)
 
-    def sync(self) -> None:
+    def sync(self) -> int:
+        """Says how many lessons were trimmed."""
         try:
-            self._trim()
+            return self._trim()
         finally:  # a journal that cannot be written can still be followed
             self.repair()
 
@@ -67,8 +73,7 @@ class Writer:
             by_date=by_date,
             progress=self._progress,
         )
-        self.sync()
-        return trained
+        return replace(trained, trimmed=self.sync())
 
     def undo(self, positions: Sequence[int], since: float | None, user: str | None) -> int:
         return self._change(lambda: erasing.undo(self._database, positions, since, user))
@@ -119,10 +124,15 @@ class Writer:
         self._rebuilder.settle(model)
         return result
 
-    def _trim(self) -> None:
+    def _trim(self) -> int:
         keep = self._keep
-        if keep and not (self.replica.daemon and time.monotonic() < self._trim_at):
-            self._trim_at = time.monotonic() + _TRIM_SECONDS
-            if erasing.is_over(self._database, keep):
-                with self.replica.changing():
-                    erasing.trim(self._database, keep)
+        if keep is None or (self.replica.daemon and time.monotonic() < self._trim_at):
+            return 0
+        self._trim_at = time.monotonic() + _TRIM_SECONDS
+        if not erasing.is_over(self._database, keep):
+            return 0
+        with self.replica.changing():
+            count = erasing.trim(self._database, keep)
+        if count:
+            _logger.info("erased %d old lessons, as the `keep` settings ask", count)
+        return count

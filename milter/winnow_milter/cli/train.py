@@ -74,6 +74,8 @@ def train(
         click.echo(
             f"{trained.conflicts:,} came as both spam and ham, and kept the label read last.", err=True
         )
+    if trained.trimmed:
+        click.echo(f"The oldest {trained.trimmed:,} lessons were past keep.megabytes or keep.days.", err=True)
     if missing:
         click.echo(f"Nothing is flagged until some {' and '.join(missing)} has been learned too.", err=True)
 
