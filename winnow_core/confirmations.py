@@ -28,6 +28,11 @@ class Fate(msgspec.Struct, frozen=True, kw_only=True):
     attended: bool = True  # whether its owner has read any mail since it came
     taught: bool = False  # whether it has a lesson already
 
+    @property
+    def is_telling(self) -> bool:
+        """Whether a person can be said to have let the verdict stand."""
+        return self.attended and (self.in_junk or self.read) and not self.taught
+
 
 class Confirmations(msgspec.Struct):
     """The policy for one mailbox. Its one field is all that it remembers."""
@@ -36,9 +41,7 @@ class Confirmations(msgspec.Struct):
 
     def label(self, message: Message, fate: Fate, now: Judgement) -> Label | None:
         """What to learn with the origin `confirmation`, if anything. `now` is today's verdict on it."""
-        if fate.taught or not fate.attended or fate.in_junk != now.is_spam:
-            return None
-        if not fate.in_junk and not fate.read:
+        if not fate.is_telling or fate.in_junk != now.is_spam:
             return None
         met_before = self._meet(message)
         if not fate.in_junk:

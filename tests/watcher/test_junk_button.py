@@ -1,5 +1,6 @@
 """Moves into Junk and out of it teach. Deliveries, Trash and our own moves do not."""
 
+import random
 import time
 
 import pytest
@@ -157,6 +158,26 @@ def test_neither_renaming_junk_nor_a_second_junk_folder_rescues_anything(alice):
     alice.client.rename_folder("Junk", "Last year")
     alice.look()
     assert alice.taught() == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_a_user_does_between_looks_is_learned_and_nothing_else(alice, seed):
+    chance, places, expected = random.Random(seed), {}, {}
+    for step in range(12):
+        for raw in chance.sample(list(places), min(len(places), 3)):
+            source = places[raw]
+            target = chance.choice([each for each in ("INBOX", "Junk", "Archive", "Trash") if each != source])
+            alice.moves(raw, source, target)
+            places[raw] = target
+            label = "spam" if target == "Junk" else "ham" if source == "Junk" and target != "Trash" else None
+            if label and expected[raw][-1:] != [label]:
+                expected[raw].append(label)
+        raw, place = chance.choice(
+            [(missed(step), "INBOX"), (false_alarm(step), "Junk"), (filtered(step), "Junk")]
+        )
+        places[alice.receives(raw)], expected[raw] = place, []
+        alice.look()
+    assert {raw: alice.taught(raw) for raw in expected} == expected
 
 
 def test_it_can_be_turned_off(alice):

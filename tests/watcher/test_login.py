@@ -73,6 +73,7 @@ def test_a_password_file_is_read_however_it_was_saved(account, tmp_path, content
         (b"alice\nhush\n", "must hold one line"),
         ("hush".encode("utf-16"), "Save it as UTF-8"),
         (b"hush", "was refused"),
+        (b"hush \n", "ends with a blank"),
         (None, "No such file"),
     ],
 )
@@ -104,9 +105,14 @@ def test_oauth2_logs_in_with_the_token_that_a_command_prints(mechanism):
 
 
 def test_a_master_login_opens_the_mailboxes_that_are_listed_or_printed(shared_dovecot, account):
-    account |= {"user": MASTER, "users": ["user198"], "users_command": printing("user199\r\n\r\nnobody")}
+    account |= {
+        "user": MASTER,
+        "users": ["user198"],
+        "users_command": printing("user199\r\n\r\nnobody\nunknown"),
+    }
     findings = list(probe(imap_settings(account)))
-    assert [WORKS in each.text for each in findings] == [True, True, False]
+    works = {each.name.split()[0]: WORKS in each.text for each in findings}
+    assert works == {"user198": True, "user199": True, "unknown": False}  # nobody is the machine's own
     (listing,) = imap_settings(account | {"users_command": shared_dovecot.doveadm("user", "*")}).accounts
     assert len(accounts.distinct(accounts.mailboxes(listing))) == 200
 

@@ -32,9 +32,10 @@ def test_each_further_drag_reverses_the_lesson(alice):
     assert (alice.taught(), alice.finds(raw)) == (["spam", "ham", "spam"], ["Junk"])
 
 
-def test_a_training_lesson_outranks_the_verdict_that_was_given(alice):
+@pytest.mark.parametrize("origin", ["training", "correction"])
+def test_a_lesson_of_the_site_outranks_the_verdict_that_was_given(alice, origin):
     raw = alice.receives(missed())
-    alice.filter.learn(raw, "spam", origin="training")
+    alice.filter.learn(raw, "spam", origin=origin)
     alice.moves(raw, "INBOX")
     alice.look()
     assert (alice.taught(), alice.finds(raw)) == (["ham"], ["INBOX"])

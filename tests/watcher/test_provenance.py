@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import mail
+from tests.servers.postfix import Postfix
+from tests.servers.smtp import crlf
 from tests.watcher.person import FROM_OUTSIDE, verdict_headers
 from winnow_core.reading.mime import parse
 from winnow_milter.watcher.provenance import verdict_given, vetted
@@ -48,3 +50,20 @@ def test_nothing_below_a_hop_from_outside_is_believed(hop):
 def test_whatever_a_sender_writes_changes_nothing(headers):
     assert verdict(FROM_OUTSIDE, *headers) is None
     assert verdict(verdict_headers("unsure"), FROM_OUTSIDE, *headers) == "ham"
+
+
+@pytest.mark.root
+def test_behind_postfix_our_stamp_is_kept_and_one_that_slipped_past_the_milter_is_not(winnow, dovecot):
+    def delivered(text):
+        with postfix.connect() as client:
+            client.docmd("XCLIENT ADDR=192.0.2.7")
+            client.ehlo()
+            client.sendmail("sender@example.net", "alice@example.org", crlf(OURS + mail.message(text)))
+        return parse(dovecot.wait_for_mail(text.encode())[1])
+
+    with Postfix(dovecot) as postfix:
+        forged = delivered("While the milter is down")
+        with winnow.serve(behind=postfix):
+            scored = delivered("While the milter is up")
+    assert (forged.stamp.verdict, vetted(forged).stamp, verdict_given(vetted(forged))) == ("spam", None, None)
+    assert (vetted(scored).stamp.address, verdict_given(vetted(scored))) == ("192.0.2.7", "ham")

@@ -91,7 +91,9 @@ class ImapSettings(Section, frozen=True):
 
 def arguments(command: Command) -> list[str]:
     """A command's words. One line is split as a shell would split it, but no shell runs it."""
-    words = shlex.split(command) if isinstance(command, str) else list(command)
+    words = (
+        shlex.split(command.replace("\N{NO-BREAK SPACE}", " ")) if isinstance(command, str) else list(command)
+    )
     if not words:
         raise ValueError("it is empty")
     return words

@@ -4,6 +4,7 @@ Secrets are read anew at each login, so a changed one needs no restart. No error
 """
 
 import os
+import pwd
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,9 @@ from winnow_milter.daemon.recipients import bare
 from winnow_milter.settings.imap import Account, Command, ImapSettings, arguments
 
 COMMAND_SECONDS = 60
+
+# Dovecot lists none below 500, so `mail` or `news` in its list is a mailbox that only shares the name.
+_SERVICE_UIDS = {*range(500, 1000), 65534}
 
 
 class Mailbox(msgspec.Struct, frozen=True, cache_hash=True):
@@ -42,7 +46,8 @@ def required(settings: ImapSettings) -> tuple[Account, ...]:
 def mailboxes(account: Account) -> list[Mailbox]:
     logins = list(account.users) if account.is_master else [account.user]
     if account.users_command is not None:
-        logins += filter(None, map(str.strip, _output("users_command", account.users_command).splitlines()))
+        printed = map(str.strip, _output("users_command", account.users_command).splitlines())
+        logins += [name for name in printed if name and not _is_service(name)]
         if not logins:
             raise UnavailableError("users_command printed no user. It must print one on each line.")
     return [Mailbox(account, login) for login in logins]
@@ -62,6 +67,15 @@ def secret(account: Account) -> str:
     if len(words) != 1:
         raise InputError("token_command must print an access token and nothing else")
     return words[0]
+
+
+def _is_service(name: str) -> bool:
+    """Dovecot lists the machine's own accounts, such as nobody and ours, along with its people."""
+    try:
+        entry = pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        return False
+    return entry.pw_uid in _SERVICE_UIDS and entry.pw_shell.endswith(("nologin", "false"))
 
 
 def _password(path: Path) -> str:

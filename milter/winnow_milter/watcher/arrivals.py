@@ -54,7 +54,7 @@ def learn_from_moves(connection: Connection, pupil: Pupil, arrivals: list[Arriva
             examples = [
                 (message, label, pupil.receipt(folder, item))
                 for item, message in fetching.messages(connection, batch)
-                if pupil.standing(message) != (label, "correction")
+                if pupil.standing(message) != (label, True)
             ]
             pupil.learn(examples, "correction", f"a move to {folder.name}")
 

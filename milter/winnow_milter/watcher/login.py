@@ -99,6 +99,8 @@ def _authenticate(client: IMAPClient, account: Account, login: str, proof: str) 
         setting = (
             "token_command" if account.password_file is None else f"the password in {account.password_file}"
         )
+        if proof != proof.strip():
+            setting += ", which begins or ends with a blank"
         raise LoginRefusedError(
             f"the login of {who} was refused ({error}). Check user and {setting}."
         ) from error

@@ -127,8 +127,8 @@ class Misfiled:
         """The verdict that the user objects to."""
         came_from = self._sightings.where(item.mark)
         placed: Label = "spam" if came_from == "junk" else "ham"
-        label, origin = self._pupil.standing(message)
-        if origin == "correction" and came_from in ("junk", "ordinary"):
+        label, corrected = self._pupil.standing(message)
+        if corrected and came_from in ("junk", "ordinary"):
             # The copy that was corrected lies where its lesson says. One that lay elsewhere is another copy.
             return placed
         return label or verdict_given(message) or placed

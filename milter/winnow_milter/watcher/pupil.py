@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 
 from winnow_core import Filter
-from winnow_core.errors import UnavailableError
+from winnow_core.errors import WinnowError
 from winnow_core.lesson import Label, Lesson, Origin
 from winnow_core.message import Message
 from winnow_core.verdict import Judgement
@@ -42,10 +42,12 @@ class Pupil:
         }
         self._filter.journal.notes.put(self.mailbox.user, texts)
 
-    def standing(self, message: Message) -> tuple[Label, Origin] | tuple[None, None]:
-        """Of its last lesson."""
+    def standing(self, message: Message) -> tuple[Label | None, bool]:
+        """The label of its last lesson, and whether that was a correction by this user."""
         record = self._filter.standing(message, self.mailbox.user)
-        return (record.label, record.origin) if record else (None, None)
+        return (
+            (record.label, record.origin == "correction" and bool(record.user)) if record else (None, False)
+        )
 
     def judge(self, message: Message) -> Judgement:
         return self._filter.check(message, [self.mailbox.user])
@@ -63,7 +65,7 @@ class Pupil:
         try:
             if examples:
                 self._learn(examples, origin, source)
-        except UnavailableError:
+        except WinnowError:
             raise
         except Exception:
             # One message that cannot be learned must not hold up the rest. It gets no receipt.

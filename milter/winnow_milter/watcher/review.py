@@ -99,17 +99,20 @@ def _confirmed(
     connection: Connection, pupil: Pupil, ledger: Ledger, ripe: list[tuple[Folder, Item]]
 ) -> Iterator[tuple[float, Example]]:
     """Examples after their dates. Mail stays in the ledger only while its owner is away."""
-    attended = sorted(
-        (each for each in ripe if each[1].arrived <= ledger.attended), key=lambda each: each[0].name
-    )
+    telling = [each for each in ripe if _fate(ledger, *each).is_telling]
     # Kept mail goes first, so that its senders are known when Junk is judged.
-    attended.sort(key=lambda each: each[0].role == "junk")
-    for folder, group in groupby(attended, key=lambda each: each[0]):
+    telling.sort(key=lambda each: (each[0].role == "junk", each[0].name))
+    for folder, group in groupby(telling, key=lambda each: each[0]):
         items = [item for _, item in group]
         connection.open(folder)
         for item, message in fetching.messages(connection, items):
-            fate = Fate(in_junk=folder.role == "junk", taught=pupil.standing(message)[0] is not None)
+            fate = _fate(ledger, folder, item, taught=pupil.standing(message)[0] is not None)
             if label := ledger.policy.label(message, fate, pupil.judge(message)):
                 yield item.arrived, (message, label, pupil.receipt(folder, item))
         for item in items:
             del ledger.pages[folder.name].kept_since[item.uid]
+
+
+def _fate(ledger: Ledger, folder: Folder, item: Item, taught: bool = False) -> Fate:
+    read, attended = item.read or item.answered, item.arrived <= ledger.attended
+    return Fate(in_junk=folder.role == "junk", read=read, attended=attended, taught=taught)
