@@ -103,7 +103,7 @@ def test_the_delivered_copy_scores_as_the_milter_scored_it(site, taught, tmp_pat
     [
         b"",
         b"X-Spam-Flag: NO\n" * 500,
-        b"X-Long: a\n" + (b" " + b"a" * 900 + b"\n") * 100,
+        b"X-Long: a\n" + (b" " + b"a" * 900 + b"\n") * 70,
         b"X-Nul: a\0b\nX-Bytes: \xff\xfe\n",
     ],
     ids=["alone", "many", "after a long header", "after odd bytes"],
@@ -120,6 +120,12 @@ def test_no_forged_header_is_delivered(site, before):
     ]
     head = copy.partition(b"\r\n\r\n")[0]
     assert not re.search(rb"(?i)flag ?:\s*NO|X-Spam-Other|verdict=ham\r", head)
+
+
+def test_a_header_longer_than_a_milter_packet_does_not_skip_the_filter(site):
+    site.only(Postfix)  # by default, Sendmail refuses headers of more than 32 KB
+    with pytest.raises(smtplib.SMTPDataError, match="rejected as spam"):
+        site.server.send(b"X-Long: a\n" + (b" " + b"a" * 900 + b"\n") * 100 + TEST_SPAM)
 
 
 def test_what_follows_a_header_name_with_8_bits_is_no_header(site):

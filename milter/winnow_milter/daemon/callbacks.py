@@ -9,8 +9,8 @@ from typing import Any
 import milter
 from milter import NOREPLY
 
-from winnow_milter.daemon import threadstate
 from winnow_milter.daemon.policy import Policy
+from winnow_milter.daemon.threadstate import ThreadState
 from winnow_milter.daemon.transaction import Peer, Transaction
 
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.SETSYMLIST
@@ -40,7 +40,7 @@ class _Connection:
 class Callbacks:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._bind_thread = threadstate.binder()
+        self._thread_state = ThreadState()
         self.busy: set[_Connection] = set()  # in the middle of a message
         self.begun = 0  # messages
 
@@ -60,6 +60,7 @@ class Callbacks:
         milter.register("winnow", negotiate=self._negotiate)
 
     def _negotiate(self, context: "milter.Context", offer: list[int]) -> int:
+        self._thread_state.clear()
         actions, options = offer[0] & _ACTIONS, offer[1] & _OPTIONS
         offer[:] = actions, options, 0, 0
         context.setpriv(_Connection(bool(options & milter.P_HDR_LEADSPC)))
@@ -96,20 +97,25 @@ class Callbacks:
         return NOREPLY
 
     def _header(self, context: "milter.Context", name: str, value: bytes) -> int:
-        context.getpriv().transaction.header(name, value)
+        if context.getpriv().transaction.header(name, value):
+            self._read(context)
         return NOREPLY
 
     def _body(self, context: "milter.Context", chunk: bytes) -> int:
-        self._bind_thread()
-        context.getpriv().transaction.body(chunk)
+        if context.getpriv().transaction.body(chunk):
+            self._read(context)
         return NOREPLY
 
+    def _read(self, context: "milter.Context") -> None:
+        with self._thread_state:
+            context.getpriv().transaction.read()
+
     def _end(self, context: "milter.Context") -> int:
-        self._bind_thread()
         connection: _Connection = context.getpriv()
         queue_id = _macro(context, "i") or "NOQUEUE"
         try:
-            decision = self._policy.decide(connection.transaction, queue_id)
+            with self._thread_state:
+                decision = self._policy.decide(connection.transaction, queue_id)
             if decision.refusal:
                 context.setreply("550", "5.7.1", decision.refusal)
                 return milter.REJECT

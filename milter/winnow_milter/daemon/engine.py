@@ -9,6 +9,7 @@ import itertools
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ from winnow_milter.settings.milter import Address
 
 # A wake-up is lost if it comes while an idle thread is just waking, and libmilter keeps up to three idle.
 _WAKERS = 4
+_SWITCH_SECONDS = 0.05
+_M_ARENA_MAX = -8  # malloc.h
 _IN_MEMORY = "/dev/shm"
 
 
@@ -36,6 +39,11 @@ class Engine:
         self._thread = threading.Thread(target=milter.main, name="libmilter", daemon=True)
 
     def start(self) -> None:
+        # There is a thread for each busy connection, and each that waits to run wakes at this interval.
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        # Only one of them runs at a time, so a heap for each would cost memory and gain nothing.
+        with suppress(AttributeError):  # not glibc
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         # At a longer header libmilter drops the connection, and the message would pass unfiltered.
         ctypes.CDLL(milter.__file__).smfi_setmaxdatasize(ctypes.c_size_t(MESSAGE_BYTES))
         if self._listening.family == socket.AF_UNIX:

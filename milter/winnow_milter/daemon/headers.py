@@ -68,4 +68,4 @@ def _reason(judgement: Judgement) -> str:
 
 def _escaped(text: str, longest: int) -> str:
     """Printable ASCII that neither closes our quotes nor opens an encoded word."""
-    return text.encode("unicode_escape").decode().replace('"', "'").replace("=?", "= ?")[:longest]
+    return ascii(text)[1:-1].replace('"', "'").replace("=?", "= ?")[:longest]

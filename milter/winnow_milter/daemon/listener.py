@@ -36,7 +36,9 @@ class Listener:
             try:
                 self.socket = self._unix(address, group) if isinstance(address, Path) else _tcp(address)
             except OSError as error:
-                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
+                cause = (
+                    os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
+                )
                 raise UnavailableError(f"cannot listen on {format_address(address)}: {cause}") from error
         # A worker that loses the race for a connection must not wait in accept() for the next.
         self.socket.setblocking(False)

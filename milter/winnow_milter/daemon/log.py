@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from contextlib import suppress
+from functools import lru_cache
 from types import TracebackType
 
 from winnow_core.errors import WinnowError
@@ -20,7 +21,7 @@ def write(line: str) -> None:
     if not line.isprintable():
         line = ascii(line)[1:-1]
     if not _JOURNALED:
-        line = time.strftime("%Y-%m-%d %H:%M:%S ") + line
+        line = _dated(int(time.time())) + line
     with suppress(OSError):  # mail matters more than its log
         os.write(2, f"{line}\n".encode())
 
@@ -67,6 +68,11 @@ class _Handler(logging.Handler):
         if record.exc_info:
             for line in logging.Formatter().formatException(record.exc_info).splitlines():
                 write(f"    {line}")
+
+
+@lru_cache(maxsize=1)
+def _dated(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S ", time.localtime(second))
 
 
 def _uncaught(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

@@ -1,10 +1,12 @@
 """What becomes of a message once it has all arrived. A fault of ours never keeps it from being delivered."""
 
 import logging
-import secrets
+import os
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import msgspec
 from msgspec.structs import replace
@@ -53,17 +55,16 @@ class Policy:
         self.checker = Checker(settings.dns)
         self.sent: deque[tuple[str, str]] = deque(maxlen=_MOST_UNNOTED)  # Message-ID and recipient
         # The worker's own test messages have this queue id. They are scored, and leave no other trace.
-        self.probe_id, self.probes = secrets.token_hex(), 0
+        self.probe_id, self.probes = os.urandom(16).hex(), 0
         self._limits, self._shadow = settings.thresholds, settings.milter.shadow
         self._recipients, self._recorder, self._before_waiting = recipients, recorder, before_waiting
+        # Hundreds of threads that share the interpreter finish late, at thrice the cost of taking turns.
+        self._turn = threading.Lock()
 
     def decide(self, transaction: Transaction, queue_id: str) -> Decision:
         try:
-            decision = (
-                self._pass(transaction, queue_id)
-                if transaction.authenticated
-                else self._judge(transaction, queue_id)
-            )
+            with self._turn:
+                decision = (self._pass if transaction.authenticated else self._judge)(transaction, queue_id)
         except Exception as error:
             decision = UNSCORED
             if queue_id != self.probe_id:
@@ -120,10 +121,19 @@ class Policy:
         """The message as its delivered copy will read, so that a lesson on it corrects this verdict."""
         message = transaction.close()
         authenticate = spam_filter.wants_authentication(message, users)
-        if authenticate or self.checker.enabled:
-            self._before_waiting()
         assert transaction.lookups
-        stamp = transaction.lookups.finish(message, authenticate)
+        with self._waiting() if authenticate or self.checker.enabled else nullcontext():
+            stamp = transaction.lookups.finish(message, authenticate)
         if not message.header("message-id"):
             stamp = replace(stamp, facts=(*stamp.facts, NO_MESSAGE_ID))
         return replace(message, stamp=stamp)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        """Lets other messages go ahead."""
+        self._turn.release()
+        try:
+            self._before_waiting()
+            yield
+        finally:
+            self._turn.acquire()

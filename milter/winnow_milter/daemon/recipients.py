@@ -29,7 +29,7 @@ def bare(address: str) -> str:
 
 class Recipients:
     def __init__(self, settings: MilterSettings) -> None:
-        self._tag = re.compile(f"(?<=.)[{re.escape(settings.recipient_delimiter or chr(0))}][^@]*(?=@|$)")
+        self._tag = re.compile(f"[{re.escape(settings.recipient_delimiter or chr(0))}](?<=..).*")
         self._aliases: dict[str, tuple[str, ...]] = {}
         if settings.alias_files is None:
             for path in USUAL_FILES:
@@ -66,9 +66,10 @@ class Recipients:
 
         An alias that leads back to itself means the mailbox of that name.
         """
-        untagged = self._tag.sub("", address, 1)
-        local, _, domain = untagged.partition("@")
-        for name in dict.fromkeys((address, untagged, address.partition("@")[0], local)):
+        tagged, at, domain = address.partition("@")
+        local = self._tag.sub("", tagged)
+        untagged = local + at + domain
+        for name in (address, local) if local == tagged else (address, untagged, tagged, local):
             if name in self._aliases and name not in through:
                 return name, True
             if knows(name):

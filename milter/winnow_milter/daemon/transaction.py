@@ -15,7 +15,7 @@ MOST_RECIPIENTS = 10_000
 # A mail server's work to remove headers grows with the square of their number.
 MOST_FORGED = 10_000
 
-_HEADER_BATCH = 1 << 16
+_BATCH = 60_000  # bytes; a little less than a full chunk of the body
 _LONGEST_LINE = 998  # RFC 5322, 2.1.1
 _LONGEST_VALUE = 1 << 20
 # How the sendmail command of Sendmail, and that of Postfix, begin their Received header.
@@ -48,7 +48,7 @@ class Transaction:
         self.can_be_cleaned = True
         self._places: dict[str, int] = {}
         self._colon = colon
-        self._head = bytearray()
+        self._unread = bytearray()
         self._top = b""  # how the message begins
         self._in_body = False
         self._reader = Reader()
@@ -62,23 +62,35 @@ class Transaction:
         if len(self.recipients) <= MOST_RECIPIENTS:
             self.recipients.append(bare(address.decode(errors="replace")))
 
-    def header(self, name: str, value: bytes) -> None:
+    def header(self, name: str, value: bytes) -> bool:
+        """Says, like `body`, whether so much is waiting that it is time to `read`."""
         if name[:1] in "Xx" and (lowered := name.lower()).startswith(OUR_PREFIXES):
             self._note_forged(lowered)
-        self._head += b"%b%b%b\n" % (name.encode(), self._colon, value[:_LONGEST_VALUE])
-        if len(self._head) > _HEADER_BATCH:
-            self._feed(b"")
+        self._unread += b"%b%b%b\n" % (name.encode(), self._colon, value[:_LONGEST_VALUE])
+        return len(self._unread) >= _BATCH
 
-    def body(self, chunk: bytes) -> None:
+    def body(self, chunk: bytes) -> bool:
         if not self._in_body:
             self._in_body = True
-            self._head += b"\n"
-        self._feed(b"" if self.authenticated else chunk)
+            self._unread += b"\n"
+        if not self.authenticated:
+            self._unread += chunk
+        return len(self._unread) >= _BATCH
+
+    def read(self) -> None:
+        chunk, self._unread = bytes(self._unread), bytearray()
+        self._top = self._top or chunk[:_LONGEST_LINE]
+        self._reader.feed(chunk)
+        if self.lookups:
+            try:
+                self.lookups.feed(chunk)
+            except Exception:
+                _logger.exception("a fault in the DNS checks; the message is scored all the same")
 
     def close(self) -> Message:
         """The message. Of an authenticated sender's, only the headers are read."""
-        if not self._in_body:
-            self.body(b"")
+        self.body(b"")
+        self.read()
         return self._reader.close()
 
     def may_be_refused(self) -> bool:
@@ -93,15 +105,3 @@ class Transaction:
             self.forged.append((name, place))
         else:
             self.can_be_cleaned = False
-
-    def _feed(self, chunk: bytes) -> None:
-        if self._head:
-            chunk = b"".join((self._head, chunk))
-            self._top = self._top or chunk[:_LONGEST_LINE]
-            self._head.clear()
-        self._reader.feed(chunk)
-        if self.lookups:
-            try:
-                self.lookups.feed(chunk)
-            except Exception:
-                _logger.exception("a fault in the DNS checks; the message is scored all the same")
