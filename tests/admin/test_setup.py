@@ -181,10 +181,18 @@ def test_dovecot_keeps_its_own_scripts_folder_names_and_includes(root):
     assert "address = 127.0.0.1\n    port = 143" in (root / SNIPPET).read_text()
     assert (root / "etc/dovecot/dovecot.conf").read_text().endswith("!include_try conf.d/99-winnow.conf\n")
     setup(root, "--yes", "--junk-folder", 'Sp"am')
-    assert 'fileinto :create "Sp\\"am";' in (root / RULE).read_text()
+    assert 'fileinto :create "INBOX.Sp\\"am";' in (root / RULE).read_text()
+    assert load(root / CONFIG).imap.folders.junk == 'Sp"am'
     assert "Nothing to change." in setup(root, "--yes")
     setup(root, "--revert", "--yes")
     assert (root / "etc/dovecot/dovecot.conf").read_text() == config
+
+
+def test_it_warns_of_what_would_keep_mail_from_the_milter_or_from_junk(root):
+    write(root, {"etc/postfix/main.cf": "receive_override_options = no_milters\n"})
+    said = setup(root, "--dry-run")
+    assert "Note: receive_override_options turns the milters off" in said
+    assert "Note: Postfix stores mail by itself" in said
 
 
 def test_a_plugin_that_is_not_installed_is_not_loaded(root):

@@ -98,6 +98,7 @@ def test_a_name_that_looks_like_something_else_stays_text(name):
         ("shadow: true", "shadow:true", 3, "`name: value`"),
         ("  shadow", "\tshadow", 3, "not tabs"),
         ("  shadow", "\xa0\xa0shadow", 3, "ordinary spaces"),
+        (": 15  # für später", ":\xa015", 1, "no-break space"),
         ("milter:\n", "reject_score: 20\nmilter:\n", 2, "also set on line 1"),
         ("alice\n", "alice\n      tls: startls\n", 10, "Did you mean 'starttls'?"),
         ("alice\n", "alice\n      password: hunter2\n", 10, "Did you mean 'password_file'?"),

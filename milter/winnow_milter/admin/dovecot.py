@@ -47,15 +47,15 @@ class Dovecot:
         files = (script for script in scripts if self._host.path(script).is_file())
         return any("x-spam" in (self._host.read(file) or "").lower() for file in files)
 
-    @property
-    def junk(self) -> str:
-        """The folder marked \\Junk; of several, one that Dovecot creates."""
+    def junk(self, chosen: str | None) -> str:
+        """The chosen folder's full name, or else that of one marked \\Junk, at best one that Dovecot makes."""
         blocks = re.findall(
             r'mailbox\s+"?([^"{\n]+?)"?\s*\{([^}]*special_use\s*=[^\n]*\\Junk[^}]*)\}', self._text
         )
         blocks.sort(key=lambda block: not re.search(r"auto\s*=\s*(create|subscribe)", block[1]))
         prefixes = re.findall(r'^\s*prefix\s*=\s*"?(INBOX[./])', self._text, re.M)
-        return "".join(prefixes[:1]) + (blocks[0][0] if blocks else "Junk")
+        prefix = "".join(prefixes[:1])
+        return prefix + (chosen or (blocks[0][0] if blocks else "Junk")).removeprefix(prefix)
 
     @property
     def port(self) -> int:

@@ -1,7 +1,7 @@
 """The path of a message and of a lesson, link by link. A fault in one link hides none in the others."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from winnow_core.errors import WinnowError
 from winnow_milter import health
@@ -11,67 +11,53 @@ from winnow_milter.admin.host import Host
 from winnow_milter.daemon.listener import default_address
 from winnow_milter.daemon.recipients import Recipients
 from winnow_milter.dnscheck.diagnosis import diagnose
-from winnow_milter.settings.milter import parse_address
+from winnow_milter.settings import Settings
+from winnow_milter.settings.dns import DnsSettings
+from winnow_milter.settings.milter import Address, parse_address
 from winnow_milter.site import Site
 from winnow_milter.watcher.probe import probe
 
 _SILENT_SECONDS = 120
+_NO_MAIL_SERVER = warning(
+    "there is neither Postfix nor Sendmail here",
+    "Install one and run `sudo winnow setup`. If it is on another machine, check its milters there.",
+)
 
 
-def examine(host: Host, site: Site) -> Iterator[tuple[str, Finding]]:
-    """Each finding, after the name of its link."""
+def examine(host: Host, site: Site, chosen: Address | None = None) -> Iterator[tuple[str, Finding]]:
+    """Each finding, after the name of its link. `chosen` is the milter's address, if not the usual one."""
     try:
         Recipients(site.settings.milter)
     except WinnowError as error:
         yield "settings", fault(str(error), "Put that right; the other checks depend on the settings.")
         return
     yield "settings", fine(f"{site.config} is valid" if site.config else "no file, so the defaults apply")
-    links: dict[str, Callable[[Host, Site], Iterator[Finding]]] = {
-        "mail server": _mail_server,
-        "milter": _milter,
-        "filing": _filing,
-        "imap": _imap,
-        "watcher": _watcher,
-        "dns": _dns,
-        "permissions": permissions.examine,
-        "model": lambda _, site: learning.examine(site),
+    settings, server = site.settings, next(iter(servers.mail_servers(host)), None)
+    if settings.milter.socket:
+        chosen = chosen or parse_address(settings.milter.socket)
+    address = chosen or (server.socket if server else default_address(site.state))
+    links = {
+        "mail server": server.examine(address) if server else [_NO_MAIL_SERVER],
+        "milter": milter_path.examine(host, settings, server, address),
+        "filing": _filing(host, settings, server),
+        "imap": _imap(settings),
+        "watcher": _watcher(site),
+        "dns": _dns(settings.dns),
+        "permissions": permissions.examine(host, site),
+        "model": learning.examine(site),
     }
-    for name, link in links.items():
+    for name, findings in links.items():
         try:
-            for finding in link(host, site):
-                yield name, finding
+            yield from ((name, finding) for finding in findings)
         except WinnowError as error:
             yield name, fault(str(error), "Put that right, then run `sudo winnow doctor` again.")
 
 
-def _server(host: Host) -> servers.MailServer | None:
-    return next(iter(servers.mail_servers(host)), None)
-
-
-def _mail_server(host: Host, site: Site) -> Iterator[Finding]:
-    if server := _server(host):
-        yield from server.examine(servers.milter_address(site.settings, server))
-    else:
-        cure = (
-            "Install one and run `sudo winnow setup`. If it is on another machine, check its milters there."
-        )
-        yield warning("there is neither Postfix nor Sendmail here", cure)
-
-
-def _milter(host: Host, site: Site) -> Iterator[Finding]:
-    server, chosen = _server(host), site.settings.milter.socket
-    if server:
-        address = servers.milter_address(site.settings, server)
-    else:
-        address = parse_address(chosen) if chosen else default_address(site.state)
-    return milter_path.examine(host, site.settings, server, address)
-
-
-def _filing(host: Host, site: Site) -> Iterator[Finding]:
+def _filing(host: Host, settings: Settings, server: servers.MailServer | None) -> Iterator[Finding]:
     imap = servers.imap_server(host)
-    if site.settings.milter.shadow:
+    if settings.milter.shadow:
         yield fine("in shadow mode, nothing is filed")
-    elif obstacles := list(servers.examine_filing(_server(host), imap)):
+    elif obstacles := list(servers.examine_filing(server, imap)):
         yield from obstacles
     elif imap and imap.has_rule:
         yield fine("Dovecot has a Sieve rule for flagged mail")
@@ -79,15 +65,15 @@ def _filing(host: Host, site: Site) -> Iterator[Finding]:
         yield warning("Dovecot has no Sieve rule for all users that files spam", "Run `sudo winnow setup`.")
 
 
-def _imap(host: Host, site: Site) -> Iterator[Finding]:
-    if not site.settings.imap.accounts:
+def _imap(settings: Settings) -> Iterator[Finding]:
+    if not settings.imap.accounts:
         cure = "Run `sudo winnow setup --watch`, or set imap.accounts."
         yield warning("no mailbox is watched, so users cannot teach the filter", cure)
-    for found in probe(site.settings.imap):
+    for found in probe(settings.imap):
         yield _told(found.name, found.ok, found.text, "Check the IMAP server's log, and imap.accounts.")
 
 
-def _watcher(host: Host, site: Site) -> Iterator[Finding]:
+def _watcher(site: Site) -> Iterator[Finding]:
     if not site.settings.imap.accounts:
         return
     with site.filter(daemon=True) as spam_filter:
@@ -104,8 +90,7 @@ def _watcher(host: Host, site: Site) -> Iterator[Finding]:
         yield fine(f"it is running; mailboxes: {state.mailboxes:,}")
 
 
-def _dns(host: Host, site: Site) -> Iterator[Finding]:
-    settings = site.settings.dns
+def _dns(settings: DnsSettings) -> Iterator[Finding]:
     if not (settings.authenticate or settings.authserv_id):
         yield warning("SPF, DKIM and DMARC are not checked", "Set dns.authenticate to true.")
     for found in diagnose(settings) if settings.authenticate or settings.lists else ():

@@ -12,6 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from winnow_core.errors import InputError, UnavailableError
+from winnow_milter.site import SYSTEM_CONFIG, SYSTEM_STATE, Site
 
 USER = "winnow"
 
@@ -62,6 +63,11 @@ class Host:
         if self.live:
             return grp.getgrgid(number).gr_name
         return next((row[0] for row in self._table("group") if row[2] == str(number)), str(number))
+
+    def site(self) -> Site:
+        """The one that the services use."""
+        config = self.path(SYSTEM_CONFIG)
+        return Site(config, self.path(Site(config).settings.state or SYSTEM_STATE))
 
     @property
     def runs_systemd(self) -> bool:

@@ -36,7 +36,7 @@ def examine(site: Site) -> Iterator[Finding]:
         taught = spam_filter.classifier.taught
     if lag:
         cure = "Run `sudo winnow rebuild`. If it falls behind again, `sudo journalctl -u winnow` says why."
-        yield fault(f"the model is {lag:,} lessons behind the journal", cure)
+        yield fault(f"the model is behind the journal; lessons missing: {lag:,}", cure)
         return
     yield fine("the model is level with the journal")
     counted = f"it has learned {taught['ham']:,} ham and {taught['spam']:,} spam"

@@ -9,6 +9,8 @@ import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from winnow_core.errors import InputError
 from winnow_milter.admin import dovecot, editing, servers, services
 from winnow_milter.admin.changes import Change, Command, Erasure, File, Folder, User, needed
@@ -21,6 +23,10 @@ from winnow_milter.site import SYSTEM_CONFIG, SYSTEM_STATE
 
 PASSWORD = SYSTEM_CONFIG.parent / "credentials/dovecot-master.password"
 
+_SHADOW = (
+    "Shadow mode: mail is scored and logged, but no header is changed and nothing is filed. `winnow status` "
+    "shows where the present filter disagrees, and `winnow setup --no-shadow` takes over."
+)
 _READ_UNITS = Command(["systemctl", "daemon-reload"], "again")
 _STOP = ["systemctl", "stop", SOCKET, MILTER, WATCHER]
 _RELOAD_DOVECOT = Command(["systemctl", "try-reload-or-restart", "dovecot.service"], "again")
@@ -76,13 +82,13 @@ def installation(host: Host, choices: Choices) -> Plan:
     # The mail server is told last, when the milter is there to answer.
     plan = Plan(needed(host, [*ours, _READ_UNITS, start]))
     if imap:
-        plan.changes += needed(host, _dovecot(host, imap, settings, choices.junk))
+        plan.changes += needed(host, _dovecot(host, imap, settings, bool(choices.junk)))
     plan.changes += needed(
         host, [File(server.config, server.with_milter(address)), *server.checks, server.reload]
     )
     if plan.changes:
         plan.changes.append(Command(["systemctl", "restart" if watch else "stop", WATCHER]))
-    plan.notes = _notes(server, imap, settings)
+    plan.notes = _notes(server, address, imap, settings)
     return plan
 
 
@@ -119,6 +125,9 @@ def _chosen(text: str, settings: Settings, choices: Choices, imap: dovecot.Dovec
         text = editing.put(text, "dns", "authenticate", True)
     if choices.shadow not in (None, settings.milter.shadow):
         text = editing.put(text, "milter", "shadow", choices.shadow)
+    if choices.junk not in (None, settings.imap.folders.junk):
+        folders = asdict(settings.imap.folders) | {"junk": choices.junk}
+        text = editing.put(text, "imap", "folders", {kind: name for kind, name in folders.items() if name})
     accounts = settings.imap.accounts
     if any(account.user != dovecot.MASTER for account in accounts):
         if choices.watch is False or choices.users:
@@ -133,11 +142,13 @@ def _chosen(text: str, settings: Settings, choices: Choices, imap: dovecot.Dovec
     return text
 
 
-def _dovecot(host: Host, imap: dovecot.Dovecot, settings: Settings, junk: str | None) -> list[Change]:
+def _dovecot(host: Host, imap: dovecot.Dovecot, settings: Settings, new_rule: bool) -> list[Change]:
     rule = password = None
     # In shadow mode the rule would act on the present filter's headers, and so change where mail goes.
     if imap.has_sieve and not settings.milter.shadow:
-        rule = (None if junk else host.read(dovecot.RULE)) or dovecot.rule(junk or imap.junk)
+        rule = (None if new_rule else host.read(dovecot.RULE)) or dovecot.rule(
+            imap.junk(settings.imap.folders.junk)
+        )
     if any(account.user == dovecot.MASTER for account in settings.imap.accounts):
         password = (host.read(PASSWORD) or "").strip() or secrets.token_urlsafe(32)
     return [
@@ -162,14 +173,12 @@ def _dovecot_files(
     ]
 
 
-def _notes(server: servers.MailServer, imap: dovecot.Dovecot | None, settings: Settings) -> list[str]:
-    if settings.milter.shadow:
-        return [
-            "Shadow mode: mail is scored and logged, but no header is changed and nothing is filed. `winnow "
-            "status` shows where the present filter disagrees, and `winnow setup --no-shadow` takes over."
-        ]
-    faults = servers.examine_filing(server, imap)
-    return [f"Note: {each.text}. {each.fix}" for each in faults if each.fix]
+def _notes(
+    server: servers.MailServer, address: Address, imap: dovecot.Dovecot | None, settings: Settings
+) -> list[str]:
+    shadow = settings.milter.shadow
+    obstacles = [*server.obstacles(address), *(() if shadow else servers.examine_filing(server, imap))]
+    return [f"Note: {each.text}. {each.fix}" for each in obstacles] + [_SHADOW] * shadow
 
 
 def _parsed(text: str) -> Settings:

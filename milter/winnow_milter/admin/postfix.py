@@ -91,14 +91,15 @@ class Postfix:
         if (own[1] if own else self.parameter("milter_default_action")) != "accept":
             cure = f"In smtpd_milters, write {{ {spelled}, default_action=accept }}."
             yield warning("Postfix holds back all mail while the milter is down", cure)
-        yield from self._overrides(address)
+        yield from self.obstacles(address)
 
-    def _overrides(self, address: Address) -> Iterator[Finding]:
+    def obstacles(self, address: Address) -> Iterator[Finding]:
         """What keeps the mail on port 25 from the milter, whatever smtpd_milters says."""
         for line in self._servers or [""]:
             options = re.findall(r"-o\s*(?:\{\s*(\w+)\s*=(.*?)\}(?=\s+-|\s*$)|(\w+)=(\S*))", line)
             own = {braced or bare: self._expanded(value or word) for braced, value, bare, word in options}
-            if "smtpd_milters" in own and not self._entry(own["smtpd_milters"], address):
+            inherits = re.search(r"\$[{(]?smtpd_milters", line)
+            if "smtpd_milters" in own and not (inherits or self._entry(own["smtpd_milters"], address)):
                 cure = f"Add {self._spelled(address)} to that list, and run `sudo postfix reload`."
                 yield fault(f"{_MASTER} gives port 25 its own smtpd_milters, without ours", cure)
             if "no_milters" in own.get(name := "receive_override_options", self.parameter(name)):

@@ -64,6 +64,10 @@ class Sendmail:
         if re.search(r"\bF=[RT4]", line[0]):
             cure = f"Take F= out of our line in {self.config}, then {_REBUILD}."
             yield warning("Sendmail holds back all mail while the milter is down", cure)
+        yield from self.obstacles(address)
+
+    def obstacles(self, address: Address) -> Iterator[Finding]:
+        """What keeps mail from the milter, even with our line in place."""
         for folder in address.parents if isinstance(address, Path) else ():
             if self._host.exists(folder) and self._host.path(folder).stat().st_mode & 0o022:
                 cure = f"Run `sudo chmod go-w {folder}`, or put the socket at {self.socket}."

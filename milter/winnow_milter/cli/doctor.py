@@ -1,19 +1,30 @@
 """`winnow doctor`: a line for each link of the path, and under each fault its fix."""
 
 from collections import Counter
+from pathlib import Path
 
 import click
 
 from winnow_milter.cli.output import echo_json, json_option, printable
+from winnow_milter.cli.setup import root_option
+from winnow_milter.settings.milter import Address, parse_address
 from winnow_milter.site import Site
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 
 @click.command()
+@click.option(
+    "--socket",
+    "address",
+    type=parse_address,
+    metavar="unix:PATH|inet:HOST:PORT",
+    help="Where the milter listens, if it was started with --socket.",
+)
+@root_option
 @json_option
 @click.pass_obj
-def doctor(site: Site, as_json: bool) -> None:
+def doctor(site: Site, address: Address | None, root: Path | None, as_json: bool) -> None:
     """Test the whole path, and say how to fix each fault.
 
     Checks the settings, the socket as the mail server sees it, a GTUBE message through the milter, filing
@@ -24,7 +35,8 @@ def doctor(site: Site, as_json: bool) -> None:
     from winnow_milter.admin.host import Host
 
     counts: Counter[str] = Counter()
-    for link, finding in examine(Host(), site):
+    host = Host(root)
+    for link, finding in examine(host, host.site() if root else site, address):
         counts[finding.status] += 1
         if as_json:
             echo_json(

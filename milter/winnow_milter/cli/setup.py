@@ -11,12 +11,18 @@ import click
 from winnow_core.errors import InputError
 from winnow_core.lesson import Label
 from winnow_milter.cli.output import echo_json, json_option, printable
-from winnow_milter.site import SYSTEM_CONFIG, SYSTEM_STATE, Site
+from winnow_milter.site import SYSTEM_CONFIG, Site
 
 if TYPE_CHECKING:
     from winnow_milter.admin.host import Host
     from winnow_milter.admin.plan import Choices, Plan
 
+root_option = click.option(
+    "--root",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Work on the tree in DIR as if it were /.",
+)
 _MAIL = click.Path(exists=True)
 _COLOURS = {"+": "green", "-": "red"}
 
@@ -34,12 +40,7 @@ _COLOURS = {"+": "green", "-": "red"}
 @click.option("--ham", metavar="PATH", type=_MAIL, multiple=True, help="Learn this good mail.")
 @click.option("--revert", is_flag=True, help="Take the filter out again. Settings and lessons are kept.")
 @click.option("--purge", is_flag=True, help="With --revert: also remove settings, lessons and the user.")
-@click.option(
-    "--root",
-    metavar="DIR",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Work on the tree in DIR as if it were /.",
-)
+@root_option
 @json_option
 def setup(
     yes: bool,
@@ -130,9 +131,8 @@ def _train(host: "Host", sources: list[str], from_imap: bool | None, asks: bool)
     from winnow_milter.admin.learning import outlook
     from winnow_milter.cli.train import train
 
-    config = host.path(SYSTEM_CONFIG)
-    settings = Site(config).settings
-    site = Site(config, host.path(settings.state or SYSTEM_STATE))
+    site = host.site()
+    settings = site.settings
     if asks and from_imap is None and not sources and not all(_taught(site).values()):
         if settings.imap.accounts and host.live:
             from_imap = _ask("Train now on what is in the users' Inbox, Archive and Junk?", True)

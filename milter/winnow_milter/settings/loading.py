@@ -40,17 +40,24 @@ def parse(content: bytes, path: Path) -> Settings:
         line = content.count(b"\n", 0, error.position) + 1
         raise InputError(f"{path}:{line}: this is not plain UTF-8 text. Save the file as UTF-8.") from error
     except yaml.MarkedYAMLError as error:
-        # An unfinished key or quotation is noticed only lines later; the context says where it began.
-        unfinished = "simple key" in (error.context or "") or "end of stream" in (error.problem or "")
-        mark = (error.context_mark if unfinished else None) or error.problem_mark
-        line = mark.line if mark else 0
-        cure = (
-            "Indent with spaces, not tabs."
-            if b"\t" in b"".join(content.splitlines()[line : line + 1])
-            else "Check the indentation, write `name: value`, and quote a value that holds punctuation."
-        )
-        cause = " ".join(filter(None, [error.problem, error.context]))
-        raise InputError(f"{path}:{line + 1}: this is not YAML ({cause}). {cure}") from error
+        raise _not_yaml(error, content.splitlines(), path) from error
+
+
+def _not_yaml(error: yaml.MarkedYAMLError, lines: list[bytes], path: Path) -> InputError:
+    # An unfinished key or quotation is noticed only lines later; the context says where it began.
+    unfinished = "simple key" in (error.context or "") or "end of stream" in (error.problem or "")
+    mark = (error.context_mark if unfinished else None) or error.problem_mark
+    line = mark.line + 1 if mark else 1
+    for number, text in enumerate(lines[:line], 1):
+        if "\xa0".encode() in text.partition(b"#")[0]:
+            return InputError(f"{path}:{number}: this line has a no-break space. Use ordinary spaces.")
+    cure = (
+        "Indent with spaces, not tabs."
+        if b"\t" in b"".join(lines[line - 1 : line])
+        else "Check the indentation, write `name: value`, and quote a value that holds punctuation."
+    )
+    cause = " ".join(filter(None, [error.problem, error.context]))
+    return InputError(f"{path}:{line}: this is not YAML ({cause}). {cure}")
 
 
 def names(section: type[msgspec.Struct] = Settings, prefix: str = "") -> Iterator[str]:
