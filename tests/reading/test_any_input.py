@@ -4,6 +4,7 @@ import base64
 import quopri
 import random
 import re
+import resource
 import tracemalloc
 
 import msgspec
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import mail
+from tests.servers.process import CHECKOUT
 from winnow_core import limits
 from winnow_core.reading.mime import Reader, parse
 
@@ -190,6 +192,26 @@ def test_no_text_can_be_hidden_behind_a_limit(kind):
     assert_within_limits(message)
     assert message.header("subject") == "heron"
     assert re.search(r"\botter\b", message.text[:200])
+
+
+def test_mail_far_past_every_limit_is_scored_under_caps_on_time_and_memory(trained, tmp_path):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        resource.setrlimit(resource.RLIMIT_DATA, (500 * limits.MIB,) * 2)
+
+    kinds = PAST_A_LIMIT | {"dates": lambda: b"\n" + b"1 May, 1/1 at 1:1 " * 500_000}
+    for kind, write in kinds.items():
+        (tmp_path / f"{kind}.eml").write_bytes(b"Subject: heron\n" + write())
+    assert len(trained.json("check", *tmp_path.glob("*.eml"), preexec_fn=cap)) == len(kinds)
+
+
+def test_the_docs_state_every_limit():
+    page = (CHECKOUT / "docs/mail.md").read_text()
+    units = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB}
+    rows = re.findall(r"`([A-Z_]+)` \| ([\d,]+) ?(\w*) \|", page)
+    stated = {name: int(number.replace(",", "")) * units[unit] for name, number, unit in rows}
+    actual = {name: value for name, value in vars(limits).items() if name.isupper()}
+    assert stated | {"KIB": limits.KIB, "MIB": limits.MIB} == actual
 
 
 def test_long_headers_keep_what_matters():

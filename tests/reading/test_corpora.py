@@ -14,7 +14,7 @@ from winnow_core.reading.mime import parse
 # docs/mail.md explains each.
 DIFFERENT = {
     *(f"malformed/{number:03}" for number in (9, 11, 12, 20, 21)),
-    *(f"thirdparty/{number:03}" for number in (2, 14)),
+    "thirdparty/002",
     "rfc/000",
 }
 
@@ -38,7 +38,9 @@ def expected_texts(parsed):
     for part in parsed["parts"]:
         if isinstance(body := part["body"], dict):
             yield body.get("Text", "")
-            yield LexborHTMLParser(body.get("Html", "")).text(separator=" ")
+            page = LexborHTMLParser(body.get("Html", ""))
+            page.strip_tags(["style"])
+            yield page.text(separator=" ")
             yield from expected_texts(body.get("Message", {"parts": []}))
 
 
