@@ -32,7 +32,7 @@ def watch(site: Site, once: bool, as_json: bool) -> None:
     accounts.required(settings)
     log.start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with site.filter(daemon=not once) as spam_filter, Service(settings, spam_filter, once=once) as service:
+    with site.filter(daemon=True) as spam_filter, Service(settings, spam_filter, once=once) as service:
         if not once:
             with suppress(KeyboardInterrupt):
                 service.run()
@@ -40,6 +40,9 @@ def watch(site: Site, once: bool, as_json: bool) -> None:
         if acted := service.take_over():
             for _ in progress(service.turns(), "Looking at mailboxes", len(service.crew.watches)):
                 pass
+    if acted:
+        with site.filter() as spam_filter:  # one rebuild for all the lessons that were reversed
+            spam_filter.sync()
     learned, troubles = service.crew.learned, service.troubles
     counts = {
         "mailboxes": len(service.crew.watches),

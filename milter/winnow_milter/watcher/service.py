@@ -79,6 +79,7 @@ class Service:
             if not self._lease.has_folder or time.monotonic() > deadline:
                 return False
             time.sleep(self._beat)
+        self._filter.sync()
         self._list()
         return True
 
