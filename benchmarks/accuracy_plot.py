@@ -32,9 +32,9 @@ def draw(corpora: Corpora, path: Path) -> None:
             max(100 * result.ham_flagged_rate, 0.01), 100 * result.spam_missed_rate, "o", color=colour
         )
     curves.set(xscale="log", yscale="log", xlim=(0.009, 10), ylim=(0.05, 100))
-    curves.set(xlabel="% of ham flagged", ylabel="% of spam missed")
+    curves.set(xlabel="% of ham flagged; a dot is the default threshold", ylabel="% of spam missed")
     curves.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    curves.set_title("After the first fifth; dots mark the default", loc="left")
+    curves.set_title("Our ROC after the first fifth", loc="left")
 
     for axes in areas, curves:
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

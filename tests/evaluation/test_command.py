@@ -30,14 +30,20 @@ def table(tmp_path):
 
 
 def test_scores_are_exactly_those_that_the_product_gives(winnow, tmp_path):
-    labelled = mail.mixed(20) + mail.mixed(6) + [("ham", mail.spam(21))] + mail.mixed(10, seed=30)
-    winnow("eval", mail.write_index(tmp_path / "corpus", labelled), "--scores", tmp_path / "scores.tsv")
+    first_fifth = mail.mixed(6) + mail.mixed(2)
+    labelled = [*first_fifth, ("ham", mail.spam(21)), ("spam", mail.ham(22)), *mail.mixed(30, seed=30)]
+    index = mail.write_index(tmp_path / "corpus", labelled)
+    winnow("eval", index, "--feedback", "mistakes", "--scores", tmp_path / "scores.tsv")
     expected = []
     with Filter(tmp_path / "product") as spam_filter:
-        for label, raw in labelled:
+        for place, (label, raw) in enumerate(labelled):
             judgement = spam_filter.check(raw)
             expected.append((label, judgement.score, judgement.verdict))
-            spam_filter.learn(raw, label, origin="training")
+            if place < len(first_fifth):
+                spam_filter.learn(raw, label, origin="training")
+            elif judgement.is_spam != (label == "spam"):
+                spam_filter.learn(raw, label)
+        assert spam_filter.classifier.taught["ham"] > 3, "no correction was compared"
     assert rows(tmp_path / "scores.tsv") == expected
     assert not winnow.state.exists()
 

@@ -35,10 +35,14 @@ def test_chinese_is_cut_into_words_and_other_unspaced_scripts_into_pairs():
 @pytest.mark.parametrize("origin", ["training", "correction"])
 def test_the_first_lessons_are_learned(tmp_path, algorithm, origin):
     with Filter(tmp_path, algorithm=algorithm) as spam_filter:
-        spam_filter.learn(mail.spam(), "spam", origin=origin)
-        spam_filter.learn(mail.ham(), "ham", origin=origin)
-        assert spam_filter.check(mail.spam()).is_spam
-        assert not spam_filter.check(mail.ham()).is_spam
+        spam, ham = SCRIPTS["latin"]
+        spam_filter.learn(spam, "spam", origin=origin)
+        spam_filter.learn(ham, "ham", origin=origin)
+        assert spam_filter.check(spam).is_spam
+        assert not spam_filter.check(ham).is_spam
+        for label, raw in ("spam", mail.ham(1)), ("ham", mail.spam(2)):
+            spam_filter.learn(raw, label)
+            assert spam_filter.check(raw).verdict == label
 
 
 @both

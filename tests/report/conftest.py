@@ -16,7 +16,7 @@ from winnow_milter.settings.milter import MilterSettings
 
 @pytest.fixture
 def scored():
-    """`scored(state, (message, score[, the other filter's verdict]), ...)` records them as the milter does."""
+    """`scored(state, (message, score[, the other filter's verdict]), ...)` records as the milter does."""
 
     def record(state, *messages, faults=0):
         state.mkdir(exist_ok=True)

@@ -112,6 +112,15 @@ def test_the_page_is_its_owners_alone_even_where_another_file_stood(winnow, tmp_
     assert not winnow.state.exists()
 
 
+def test_a_link_is_written_through_and_kept(winnow, tmp_path):
+    link, target = tmp_path / "latest.html", tmp_path / "page.html"
+    target.touch(0o644)
+    link.symlink_to(target)
+    assert report(winnow, link).css_first("title").text() == "Winnow report"
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_page_that_cannot_be_written_is_named(winnow, tmp_path):
     assert (
         "nowhere/page.html: No such file"

@@ -1,8 +1,9 @@
 """Writes a page: one file that only its owner can read, that loads nothing and runs nothing."""
 
-import tempfile
+import os
 import time
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from winnow_core.errors import InputError
@@ -24,16 +25,14 @@ def write_page(path: Path, template: str, **facts: object) -> None:
 
 
 def write_private(path: Path, pieces: Iterable[str]) -> None:
-    """A new file takes the place of any old one, whose mode and whose open readers would otherwise stay."""
+    """A new file takes the place of an old one, which others may own. A link, such as /dev/stdout, stays."""
     try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_text("".join(pieces), "utf-8")
-            return
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".winnow-") as folder:
-            draft = Path(folder, "draft")
-            draft.touch(0o600)
-            draft.write_text("".join(pieces), "utf-8", "replace")
-            draft.replace(path)
+        if path.is_file() and not path.is_symlink():
+            path.unlink()
+        with open(path, "w", encoding="utf-8", errors="replace", opener=partial(os.open, mode=0o600)) as file:
+            if path.is_file():
+                os.fchmod(file.fileno(), 0o600)
+            file.writelines(pieces)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
