@@ -168,7 +168,7 @@ def mailboxes(scale):
 def kills(scale):
     """kill -9 at a random moment of the work, half of the time on a server without MOVE."""
     chance, rounds, unfinished = random.Random(0), round(100 * scale), 0
-    for capabilities in ("", "IMAP4rev1 IDLE UIDPLUS"):
+    for capabilities in ("", "IMAP4rev1 IDLE UIDPLUS MULTIAPPEND"):
         with (
             site(capabilities=capabilities) as (dovecot, winnow, spam_filter),
             dovecot.login("user0") as client,
