@@ -8,6 +8,9 @@ fail() {
     exit 1
 }
 
+trap 'echo "$0: failed with status $?: $BASH_COMMAND" >&2' ERR
+set -o errtrace
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
@@ -54,15 +57,17 @@ is_new_enough() {
 # Makes .venv hold this checkout, with the extras given, at the locked versions. PYTHON chooses the interpreter.
 install_winnow() {
     local extras=$1 python=${PYTHON:-python3}
-    if [ -n "${PYTHON:-}" ] && [ "$("$python" -V)" != "$(.venv/bin/python -V 2>&1)" ]; then rm -rf .venv; fi
+    if [ -n "${PYTHON:-}" ]; then
+        is_new_enough "$python" || fail "PYTHON must name Python 3.11 or later"
+        [ "$("$python" -V)" = "$(.venv/bin/python -V 2>&1 || true)" ] || rm -rf .venv
+    fi
     if grep -qsF "$(fingerprint)$extras" .venv/installed; then return; fi
 
     install_packages gcc libc6-dev libmilter-dev python3-dev python3-venv
-    if [ -z "${PYTHON:-}" ] && ! is_new_enough python3; then
+    if ! is_new_enough "$python"; then
         install_packages python3.11-dev python3.11-venv # Ubuntu 22.04
         python=python3.11
     fi
-    is_new_enough "$python" || fail "$python is older than Python 3.11"
     [ -x .venv/bin/pip ] || "$python" -m venv .venv
     echo "Installing Winnow Milter into .venv"
     # pymilter 1.0.5 does not compile as C23, which is the default since GCC 15.

@@ -30,9 +30,9 @@ SENDMAIL_MC = """\
 include(`{unpacked}/usr/share/sendmail/cf/m4/cf.m4')dnl
 OSTYPE(`linux')dnl
 define(`confTO_IDENT', `0s')define(`confQUEUE_LA', `1000')define(`confREFUSE_LA', `1000')dnl
-define(`ALIAS_FILE', `')define(`STATUS_FILE', `')dnl
+undefine(`ALIAS_FILE')define(`STATUS_FILE', `')dnl
 FEATURE(`local_lmtp', `[IPC]', `FILE /run/dovecot/lmtp')dnl
-LOCAL_DOMAIN(`example.org')MODIFY_MAILER_FLAGS(`LOCAL', `-A')dnl
+LOCAL_DOMAIN(`example.org')dnl
 FEATURE(`no_default_msa')FEATURE(`nocanonify')FEATURE(`accept_unresolvable_domains')dnl
 DAEMON_OPTIONS(`Name=MTA, Addr=127.0.0.1, Port=25')dnl
 MAILER(`local')dnl
@@ -107,7 +107,7 @@ def furnish(root, mail_server="postfix", dovecot=True):
     if mail_server == "sendmail":
         files["etc/mail/sendmail.mc"] = SENDMAIL_MC.format(unpacked=UNPACKED)
         files["etc/mail/Makefile"] = MAKEFILE.format(unpacked=UNPACKED)
-        files["etc/mail/service.switch"] = "hosts files\naliases files\n"
+        files["etc/mail/service.switch"] = "hosts files\naliases\n"
     if dovecot:
         version = run(program("usr/sbin/dovecot"), "--version")[:3]
         versions = "dovecot_config_version = 2.4.0\ndovecot_storage_version = 2.4.0\n" * (version == "2.4")

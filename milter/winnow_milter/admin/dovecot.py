@@ -48,7 +48,7 @@ class Dovecot:
         return any("x-spam" in (self._host.read(file) or "").lower() for file in files)
 
     def junk(self, chosen: str | None) -> str:
-        """The chosen folder's full name, or else that of one marked \\Junk, at best one that Dovecot makes."""
+        """The chosen folder's full name, or else of one marked \\Junk, at best one that Dovecot makes."""
         blocks = re.findall(
             r'mailbox\s+"?([^"{\n]+?)"?\s*\{([^}]*special_use\s*=[^\n]*\\Junk[^}]*)\}', self._text
         )
