@@ -89,7 +89,7 @@ class Callbacks:
         self.busy.add(connection)
         self.begun += 1
         if not authenticated:
-            connection.transaction.look_up(self._policy.checker, sender)
+            self._policy.look_up(connection.transaction, sender)
         return NOREPLY
 
     def _recipient(self, context: "milter.Context", address: bytes, *parameters: bytes) -> int:

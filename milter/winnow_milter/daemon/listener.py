@@ -1,6 +1,7 @@
 """The socket on which the mail server finds us: systemd's if it passed one, else our own."""
 
 import grp
+import logging
 import os
 import socket
 import stat
@@ -17,6 +18,8 @@ SENDMAIL_SOCKET = Path("/run/winnow/milter.sock")
 
 _BACKLOG = 4096
 _FIRST_PASSED = 3  # sd_listen_fds(3)
+
+_logger = logging.getLogger(__name__)
 
 
 def default_address(state: Path) -> Path:
@@ -60,7 +63,9 @@ class Listener:
     def _unix(self, path: Path, group: str | None) -> socket.socket:
         _make_way(path)
         listening = socket.socket(socket.AF_UNIX)
+        os.fchmod(listening.fileno(), 0o600)  # the mode of the file that bind makes
         listening.bind(str(path))
+        listening.listen(_BACKLOG)
         self._made = path.absolute()
         try:
             _admit(path, group)
@@ -68,7 +73,6 @@ class Listener:
             path.unlink()
             cause = "it does not exist, or this user is not in it"
             raise InputError(f"cannot give {path} to milter.socket_group {group}: {cause}") from error
-        listening.listen(_BACKLOG)
         return listening
 
 
@@ -104,12 +108,12 @@ def _make_way(path: Path) -> None:
 
 def _admit(path: Path, group: str | None) -> None:
     """Opens the socket to the named group, else to that of a set-group-id folder, else to Postfix's."""
-    path.chmod(0o600)
     if group or not path.parent.stat().st_mode & stat.S_ISGID:
         try:
             os.chown(path, -1, grp.getgrnam(group or "postfix").gr_gid)
         except (LookupError, PermissionError):
             if group:
                 raise
+            _logger.info("only root and this user can connect; milter.socket_group admits a mail server")
             return
     path.chmod(0o660)

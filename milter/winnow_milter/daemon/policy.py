@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -52,7 +53,7 @@ class Policy:
         before_waiting: Callable[[], None],
     ) -> None:
         self.filter: Filter | None = None
-        self.checker = Checker(settings.dns)
+        self._checker = Checker(settings.dns)
         self.sent: deque[tuple[str, str]] = deque(maxlen=_MOST_UNNOTED)  # Message-ID and recipient
         # The worker's own test messages have this queue id. They are scored, and leave no other trace.
         self.probe_id, self.probes = os.urandom(16).hex(), 0
@@ -60,6 +61,12 @@ class Policy:
         self._recipients, self._recorder, self._before_waiting = recipients, recorder, before_waiting
         # Hundreds of threads that share the interpreter finish late, at thrice the cost of taking turns.
         self._turn = threading.Lock()
+
+    def look_up(self, transaction: Transaction, sender: bytes) -> None:
+        """Starts the DNS checks, so that they run while the message arrives."""
+        peer, foresee = transaction.peer, partial(self._will_authenticate, transaction.recipients)
+        transaction.lookups = self._checker.session(peer.address, peer.host, peer.helo, foresee)
+        transaction.lookups.sender(sender.decode(errors="replace").strip("<>"))
 
     def decide(self, transaction: Transaction, queue_id: str) -> Decision:
         try:
@@ -122,11 +129,16 @@ class Policy:
         message = transaction.close()
         authenticate = spam_filter.wants_authentication(message, users)
         assert transaction.lookups
-        with self._waiting() if authenticate or self.checker.enabled else nullcontext():
+        with self._waiting() if authenticate or self._checker.enabled else nullcontext():
             stamp = transaction.lookups.finish(message, authenticate)
         if not message.header("message-id"):
             stamp = replace(stamp, facts=(*stamp.facts, NO_MESSAGE_ID))
         return replace(message, stamp=stamp)
+
+    def _will_authenticate(self, recipients: Sequence[str], head: bytes) -> bool:
+        if self.filter is None:
+            return False
+        return self.filter.wants_authentication(head, self._recipients.users(recipients, self.filter.knows))
 
     @contextmanager
     def _waiting(self) -> Iterator[None]:

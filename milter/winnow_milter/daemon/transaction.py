@@ -9,7 +9,7 @@ from winnow_core.message import Message
 from winnow_core.reading.mime import Reader
 from winnow_milter.daemon.headers import OUR_PREFIXES
 from winnow_milter.daemon.recipients import bare
-from winnow_milter.dnscheck import Checker, Session
+from winnow_milter.dnscheck import Session
 
 MOST_RECIPIENTS = 10_000
 # A mail server's work to remove headers grows with the square of their number.
@@ -53,10 +53,6 @@ class Transaction:
         self._in_body = False
         self._reader = Reader()
         self.lookups: Session | None = None
-
-    def look_up(self, checker: Checker, sender: bytes) -> None:
-        self.lookups = checker.session(self.peer.address, self.peer.host, self.peer.helo)
-        self.lookups.sender(sender.decode(errors="replace").strip("<>"))
 
     def recipient(self, address: bytes) -> None:
         if len(self.recipients) <= MOST_RECIPIENTS:
