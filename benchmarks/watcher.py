@@ -14,6 +14,7 @@ import statistics
 import string
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -167,7 +168,7 @@ def mailboxes(scale):
 
 def kills(scale):
     """kill -9 at a random moment of the work, half of the time on a server without MOVE."""
-    chance, rounds, unfinished = random.Random(0), round(100 * scale), 0
+    chance, rounds, window, moments = random.Random(0), round(100 * scale), 0.25, Counter()
     for capabilities in ("", "IMAP4rev1 IDLE UIDPLUS MULTIAPPEND"):
         with (
             site(capabilities=capabilities) as (dovecot, winnow, spam_filter),
@@ -178,9 +179,13 @@ def kills(scale):
                 client.multiappend("Misfiled", [unwanted(5 * number + each) for each in range(5)])
                 with winnow.watch() as watcher:
                     wait_for(lambda: "watching" in watcher.log)
-                    time.sleep(chance.uniform(0, 0.25))
+                    time.sleep(chance.uniform(0, window))
                     watcher.process.kill()
-                unfinished += count(client, "Misfiled") > 0
+                learned = len(lessons(spam_filter, "user0")) == 5 * (number + 1)
+                moment = "after" if not count(client, "Misfiled") else "between" if learned else "before"
+                moments[moment] += 1
+                # So that the kills keep falling on the work, however fast the machine is.
+                window *= {"before": 1.05, "between": 1.0, "after": 0.9}[moment]
             winnow("watch", "--once")
             assert [label for _, label, _ in lessons(spam_filter, "user0")] == ["spam"] * 5 * rounds
             assert [count(client, folder) for folder in ("INBOX", "Junk", "Misfiled")] == [0, 5 * rounds, 0]
@@ -188,7 +193,10 @@ def kills(scale):
             scores = [spam_filter.check(raw, ["user0"]).score for raw in probes]
             spam_filter.rebuild()
             assert scores == [spam_filter.check(raw, ["user0"]).score for raw in probes]
-    return f"{2 * rounds} kills, {unfinished} with work unfinished: no lesson or message lost or doubled"
+    return (
+        f"{moments.total()} kills, {moments['before']} before learning and {moments['between']} between "
+        "learning and moving: no lesson or message is lost or doubled, and the model equals a replay"
+    )
 
 
 def main():
