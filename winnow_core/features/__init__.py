@@ -7,7 +7,7 @@ from winnow_core.message import Message
 
 def tokens(message: Message, keep_dates: bool = False) -> list[tuple[str, str]]:
     """Every word-level token, after the name of its field. A run of Chinese or Japanese is shown whole."""
-    words = Words.of(fields(message, keep_dates))
+    words = Words(fields(message, keep_dates))
     edges = words.edges.tolist()
     firsts = [n for n in range(len(words.hashes)) if n == 0 or edges[2 * n] != edges[2 * n - 1]]
     return [

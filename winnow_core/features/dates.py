@@ -2,7 +2,7 @@
 
 English, German, French, Spanish, Chinese and Japanese. A word that is also something else (may, march, sat,
 German "So") goes only where its neighbours or its capital show it to be a date. Every repeat is bounded, so
-the time is linear in the text. The pattern reads UTF-8 bytes in which all white space within a line is blanks.
+the time is linear in the text. The pattern reads UTF-8 bytes whose only white space in a line is one blank.
 """
 
 from itertools import groupby
@@ -90,29 +90,37 @@ _NAME_FIRST = rf"""(?&name) (?: \.?[ ]?[-/]?(?:the[ ])?{_DAYS} (?&then_year)? | 
 _AFTER_PREPOSITION = "|".join(rf"\b{word}[ ]" for word in _BEFORE_A_MONTH.split())
 _AFTER_SUBJECT = "|".join(rf"\b{word}[ ]" for word in _BEFORE_A_VERB.split())
 _MAY_OR_MARCH = rf"""(?=ma(?:y|rch){_END}) (?: (?<={_AFTER_PREPOSITION}|mid-)ma(?:y|rch)
-    | (?<![a-z,][ ])(?-i:May)(?![ ]{_any_of(_AFTER_MAY)}{_END}) | (?<![a-z,][ ])(?-i:March)(?![ ]{_any_of(_AFTER_MARCH)}{_END})
-    | (?<=[a-z,][ ])(?<!{_AFTER_SUBJECT})(?-i:Ma(?:y|rch)(?![ ](?:Be|Have|Not)\b)) | (?<=\bthis[ ])(?-i:Ma(?:y|rch)) )"""
+    | (?<![a-z,][ ])(?-i:May)(?![ ]{_any_of(_AFTER_MAY)}{_END})
+    | (?<![a-z,][ ])(?-i:March)(?![ ]{_any_of(_AFTER_MARCH)}{_END})
+    | (?<=[a-z,][ ])(?<!{_AFTER_SUBJECT})(?-i:Ma(?:y|rch)(?![ ](?:Be|Have|Not)\b))
+    | (?<=\bthis[ ])(?-i:Ma(?:y|rch)) )"""
 _WEEKDAY = rf"""(?: {_any_of(_WEEKDAYS)} | (?-i:Mon|Wed|Sat|Sun|Mar) ){_END} (?:\.(?=,|[ ]\d))?
-    | {_any_of(_DOUBTFUL_WEEKDAYS)}{_END} \.?(?=[ ]?,?[ ](?:den[ ])?(?:(?&numeric)|(?&day_first)|(?&name)[ ]\d))"""
+    | {_any_of(_DOUBTFUL_WEEKDAYS)}{_END}
+        \.?(?=[ ]?,?[ ](?:den[ ])?(?:(?&numeric)|(?&day_first)|(?&name)[ ]\d))"""
 
 _HAN_NUMBER = rf"(?:\d{{1,4}}|{_any_of('〇 零 一 二 两 三 四 五 六 七 八 九 十')}{{1,4}})[ ]?"
 _HAN_DAY = _any_of("一 二 三 四 五 六 日 天")
 _JAPANESE_DAY = _any_of("月 火 水 木 金 土 日")
-_HAN = rf"""(?:{_HAN_NUMBER}年[ ]?)? {_HAN_NUMBER}月 (?:份|[ ]?{_HAN_NUMBER}(?:日|号|號))? | \d{{4}}年 | \d\d?日
-    | (?:上午|下午|晚上|凌晨|午前|午後)? \d\d?(?:点|點|时|時)(?:半|\d\d?分(?:\d\d?秒)?)? | (?:上午|下午|午前|午後)(?=[ ]?\d)
+_HAN = rf"""(?:{_HAN_NUMBER}年[ ]?)? {_HAN_NUMBER}月 (?:份|[ ]?{_HAN_NUMBER}(?:日|号|號))?
+    | \d{{4}}年 | \d\d?日
+    | (?:上午|下午|晚上|凌晨|午前|午後)? \d\d?(?:点|點|时|時)(?:半|\d\d?分(?:\d\d?秒)?)?
+    | (?:上午|下午|午前|午後)(?=[ ]?\d)
     | (?:星期|周|週|礼拜|禮拜){_HAN_DAY} | {_JAPANESE_DAY}曜(?:日)? | \({_JAPANESE_DAY}\)"""
 
 _PIECE = rf"""(?=\d)(?<![\d$])(?<!\d\.)(?<!\$[ ])
-        (?: (?=\d++[ ]?[\xe5-\xe9])(?&han) | (?&day_first) | (?&numeric) | {_TIME} | {_DAY}(?:st|nd|rd|th){_END} )
+        (?: (?=\d++[ ]?[\xe5-\xe9])(?&han) | (?&day_first) | (?&numeric)
+        | {_TIME} | {_DAY}(?:st|nd|rd|th){_END} )
     | (?=[a-z]){_START} (?: {_NAME_FIRST} | {_WEEKDAY} | {_MAY_OR_MARCH} )
     | (?=[\xe4-\xe9(])(?&han)"""
 _RUN = r"(?&piece) (?:[ ]?,?[ ]?(?:(?:at|um|à|a[ ]las?|den|the)[ ])?(?&piece)){0,6}"
 
-# Calling the parts above is slow. So the scan leaps from word to word, and calls them only where a date may start.
+# Calling the parts above is slow. So the scan leaps from word to word, and calls them where a date may start.
 _NAMES = f"{_MONTHS} {_WEEKDAYS} {_DOUBTFUL_MONTHS} {_DOUBTFUL_WEEKDAYS}"
 _FIRST_HAN = _any_of("零 一 二 两 三 四 五 六 七 八 九 十 上 下 晚 凌 午 星 周 週 礼 禮 月 火 水 木 金 土 日")
-_SCAN = rf"""(?: (?={_any_of(_NAMES)}{_END} | \d | {_FIRST_HAN} | \(\W\W\W\)) {_RUN}
-    | (?:[a-z]++|\d++|[\xc0-\xff][\x80-\xbf]*+) [^a-z\d\xc0-\xff(]*+ (*SKIP)(*FAIL) )
+_NO_DATE = r"\d++\.\d++\.\d++\.\d++"  # IP addresses, which fill the headers
+_SCAN = rf"""(?: (?={_any_of(_NAMES)}{_END} | \d | {_FIRST_HAN} | \(\W\W\W\)) (?!{_NO_DATE})
+        (?:(?<![ ])(?<unspaced>))? {_RUN} [ ]?
+    | (?:[a-z]++|{_NO_DATE}|\d++|[\xc0-\xff][\x80-\xbf]*+) [^a-z\d\xc0-\xff(]*+ (*SKIP)(*FAIL) )
     (?(DEFINE) (?<piece>{_PIECE}) (?<name>{_NAME}) (?<then_year>{_THEN_YEAR}) (?<day_first>{_DAY_FIRST})
         (?<numeric>{_NUMERIC}) (?<han>{_HAN}) )"""
 
@@ -123,6 +131,6 @@ _dates = pcre2.compile(
 
 
 def without_dates(text: bytes) -> bytes:
-    """The text with a blank for each date or time."""
-    cleaned: bytes = _dates.sub(b" ", text)
+    """The text with one blank for each date or time and the blanks beside it."""
+    cleaned: bytes = _dates.sub(b"${unspaced:+ :}", text)
     return cleaned

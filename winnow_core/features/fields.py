@@ -1,5 +1,7 @@
 """A Message as named lines of plain text, with no dates and no disguises. Every feature is a piece of one."""
 
+from typing import NamedTuple
+
 import pcre2
 
 from winnow_core.features.dates import without_dates
@@ -10,45 +12,53 @@ from winnow_core.message import Message
 from winnow_core.stamp import NO_MESSAGE_ID
 
 # Every message ends with these fields, after one for each of its known headers.
-PROSE = (
-    "received",
-    "subject",
-    "text",
-    "hidden",
-    "link",
-    "attachment",
-)  # a token is a run of letters and digits
-TERMS = ("domain", "markup", "sign", "order")  # a token is all that stands between two blanks
+PROSE = ("received", "subject", "text", "hidden", "link", "attachment")
+TERMS = ("domain", "markup", "sign", "order")
+
+# Less than a Message keeps, so that the cut does not move with the length of the dates before it.
+TEXT_BYTES = 10_000
+HIDDEN_BYTES = 1_500
 
 _blanks = pcre2.compile(rb"  +")
 _tracking = pcre2.compile(r"[?#].*+|/[^/\n]{32,}+")
 _TO_BLANKS = bytes.maketrans(b"\0\t\n\v\f\r", b"\n     ")
 
 
-def fields(message: Message, keep_dates: bool = False) -> dict[str, bytes]:
-    """Each field's text, as UTF-8 with single blanks."""
-    named = header_fields(message)
+class Fields(NamedTuple):
+    """In UTF-8, with a line break before each field."""
+
+    names: list[str]
+    prose: bytes  # a token is a run of letters and digits
+    terms: bytes  # a token is all that stands between two blanks
+
+
+def fields(message: Message, keep_dates: bool = False) -> Fields:
+    headers = header_fields(message)
     if keep_dates:
-        named["date"] = message.header("date")
+        headers["date"] = message.header("date")
     domains = link_domains(message)
-    found, order = signs(message, named, domains), " ".join(named)
-    named["received"] = named.pop("received", "")
-    named["subject"] = named.pop("subject", "")
-    named["text"] = message.text
-    named["hidden"] = message.hidden
-    named["link"] = _links(message)
-    named["attachment"] = " ".join(map(" ".join, message.attachments))
-    named["domain"] = " ".join(domains)
-    text, disguises = fold("\0".join([each.replace("\0", "") for each in named.values()]))
-    lines = _blanks.sub(b" ", text.encode(errors="replace").translate(_TO_BLANKS))
-    if not keep_dates:
-        lines = _blanks.sub(b" ", without_dates(lines))
+    found, order = signs(message, headers, domains), " ".join(headers)
+    route, subject = headers.pop("received", ""), headers.pop("subject", "")
+    attachments = " ".join(map(" ".join, message.attachments))
+    prose = [*headers.values(), route, subject, message.text, message.hidden, _links(message), attachments]
+    folded, disguises = fold(_joined(prose))
+    lines = _blanks.sub(b" ", folded.encode(errors="replace").translate(_TO_BLANKS))
+    top, text, hidden, *rest = (lines if keep_dates else without_dates(lines)).rsplit(b"\n", 4)
     if message.stamp:
         found += [fact for fact in message.stamp.facts if fact != NO_MESSAGE_ID]
-    plain = dict(zip(named, lines.split(b"\n"), strict=True))
-    for name, terms in ("markup", message.markup), ("sign", " ".join(found + disguises)), ("order", order):
-        plain[name] = terms.encode(errors="replace").translate(_TO_BLANKS, b"\0")
-    return plain
+    terms = _joined([" ".join(domains), message.markup, " ".join(found + disguises), order])
+    return Fields(
+        [*headers, *PROSE, *TERMS],
+        b"\n".join([top, text.strip()[:TEXT_BYTES], hidden[:HIDDEN_BYTES], *rest]),
+        terms.encode(errors="replace").translate(_TO_BLANKS),
+    )
+
+
+def _joined(values: list[str]) -> str:
+    """With a NUL before each value, and nowhere else."""
+    if "\0" in "".join(values):
+        values = [value.replace("\0", "") for value in values]
+    return "\0" + "\0".join(values)
 
 
 def _links(message: Message) -> str:

@@ -12,8 +12,6 @@ import pcre2
 from winnow_core.message import Message
 from winnow_core.stamp import NO_MESSAGE_ID, Stamp
 
-HOPS = 8
-
 _WHOLE = """
     from sender reply-to to cc errors-to organization x-mailer user-agent x-mimeole
     mime-version content-transfer-encoding content-disposition content-language x-accept-language
@@ -30,17 +28,21 @@ _NAME_ONLY = """
 """
 
 _verdict_tag = re.compile(
-    r"[\[{(*<]{1,9} ?(?:(?:possible|probable|suspected|bulk) )?(?:spam|junk)\b[^\[\]{}()*<>]{0,20}[\]})*>]{1,9}"
-    r":? ?",
+    r"[\[{(*<]{1,9} ?(?:(?:possible|probable|suspected|bulk) )?(?:spam|junk)\b"
+    r"[^\[\]{}()*<>]{0,20}[\]})*>]{1,9}:? ?",
     re.IGNORECASE,
 )
-_runs = re.compile(r"[^\W_]+")
 _hosts = re.compile(r"(?:@|//)([\w.-]+)")
 _signer = re.compile(r"(?:^|;) ?d ?= ?([\w.-]+)")
 _boundary = re.compile(r"""boundary\S{0,3} ?= ?(?:"([^"]*)"?|([^; ]*))""", re.IGNORECASE)
-_own_hop = pcre2.compile(r"^(?!from )| with (?:LMTP|local|IMAP|POP)|\[(?:127\.|(?:IPv6:)?::1\])")
-_hop_noise = pcre2.compile(r";.*| (?:id|for) \S++")
-_PUNCTUATION_AS_LETTERS = str.maketrans(".$-_=+%/!#[]:", "dshuepcwxnlrk")
+# The hops at the top that lie within the mail server, and each hop's time, queue id and recipient.
+_hop_noise = pcre2.compile(
+    r"\A(?:(?:(?!from )|(?=.*?(?: with (?:LMTP|local|IMAP|POP)|\[(?:127\.|(?:IPv6:)?::1\])))).++\n?)++"
+    r"|;.*+| (?:id|for) \S++"
+)
+_PUNCTUATION = b".$-_=+%/!#[]:"
+_AS_LETTERS = bytes.maketrans(_PUNCTUATION, b"dshuepcwxnlrk")
+_ALL_ELSE = bytes(range(256)).translate(None, _PUNCTUATION)
 
 
 def header_fields(message: Message) -> dict[str, str]:
@@ -52,16 +54,14 @@ def header_fields(message: Message) -> dict[str, str]:
         if name in _READERS:
             if name not in fields:
                 fields[name] = _READERS[name](value)
-        elif name == "received":
+        elif name == "received" and value:
             hops.append(value)
     if stamp := message.stamp:
         hops = _as_stamped(hops, stamp)
         if NO_MESSAGE_ID in stamp.facts:
             fields.pop("message-id", None)  # Sendmail adds one after the milter has run
-    while hops and _own_hop.search(hops[0]):
-        del hops[0]
-    if hops:
-        fields["received"] = _hop_noise.sub("", "\n".join(hops[:HOPS]))
+    if hops and (route := _hop_noise.sub("", "\n".join(hops))):
+        fields["received"] = route
     return fields
 
 
@@ -73,7 +73,7 @@ def _as_stamped(hops: list[str], stamp: Stamp) -> list[str]:
 
 def _shape(value: str) -> str:
     """One word for the punctuation of an id. Its letters and digits often spell the time."""
-    return "shape" + _runs.sub("0", value.strip("<> ")).translate(_PUNCTUATION_AS_LETTERS)
+    return "id0" + value.encode().translate(_AS_LETTERS, _ALL_ELSE).decode()
 
 
 def _message_id(value: str) -> str:

@@ -1,4 +1,4 @@
-"""Signs: what follows from comparing a message's parts, such as the sender's name with the sender's domain."""
+"""Signs: what follows from comparing a message's parts, such as the sender's name with their domain."""
 
 import re
 from functools import cache, lru_cache

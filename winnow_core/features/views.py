@@ -2,7 +2,6 @@
 
 import string
 from collections.abc import Iterator
-from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,14 +16,16 @@ SLOT_BITS = 21
 SLOTS = 1 << SLOT_BITS
 
 # The views that tell who writes and what about come first. Those from FRAGMENTS on repeat them in pieces.
-HEADERS, ROUTE, BUILD, SIGNS, OPENING, WORDS, FRAGMENTS, PAIRS, GRAMS, SHAPE, HIDDEN, LETTERS, LENGTH = range(
+HEADERS, ROUTE, BUILD, SIGNS, OPENING, WORDS, PAIRS, FRAGMENTS, GRAMS, SHAPE, HIDDEN, LETTERS, LENGTH = range(
     13
 )
 VIEWS = LENGTH + 1
 
-OPENING_WORDS = 100
-OPENING_BYTES = 300
+OPENING_WORDS = 50
+OPENING_BYTES = 240
 GRAM_BYTES = 1000
+SHAPE_BYTES = 1000
+PAIRED_WORDS = 2000
 
 # Hashes for a view. The first stands for the token, pair of tokens or byte with this number, and so on.
 Piece = tuple[int, Hashes, Literal["token", "pair", "byte", "whole"], int]
@@ -36,6 +37,9 @@ _SLOT = np.uint32(SLOTS - 1)
 _STARTS = np.arange(VIEWS + 1, dtype=np.uint32) << SLOT_BITS
 # A key is a view's number above a slot. The slot is salted, so that a word has a weight in each view.
 _TAGS = [view << SLOT_BITS | xxhash.xxh32_intdigest(b"view", view) % SLOTS for view in range(VIEWS)]
+# These views repeat the start of others. As their neighbours, they are fetched from memory with them.
+_TAGS[OPENING] = OPENING << SLOT_BITS | (_TAGS[WORDS] ^ 1) % SLOTS
+_TAGS[FRAGMENTS] = FRAGMENTS << SLOT_BITS | (_TAGS[GRAMS] ^ 1) % SLOTS
 _SHAPES = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"0" * 10 + b"a" * 26 + b"A" * 26)
 
 
@@ -53,7 +57,7 @@ class Features:
 
     @classmethod
     def of(cls, message: Message, keep_dates: bool = False) -> Self:
-        words = Words.of(fields(message, keep_dates))
+        words = Words(fields(message, keep_dates))
         pieces = _pieces(words, is_mail=bool(message.headers or message.markup))
         keys = np.concatenate([piece[1] for piece in pieces])
         keys *= _MIX
@@ -73,7 +77,7 @@ class Features:
     def __reduce__(self) -> tuple[Any, ...]:
         return Features, (self.slots, self.bounds)
 
-    def of_tokens(self) -> tuple[Hashes, Hashes]:
+    def of_tokens(self) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
         """The view and the slot of each token, in the order of the message."""
         keys = self._keys[: self._words.firsts[-2]]
         return keys >> SLOT_BITS, keys & _SLOT
@@ -106,12 +110,11 @@ class Features:
 def _pieces(words: Words, is_mail: bool) -> list[Piece]:
     ends = -len(PROSE) - len(TERMS) - 1
     route, subject, text, hidden, link, _, _, _, sign, order, _ = words.firsts[ends:]
-    start, body, end = words.offsets[ends + 1 : ends + 4]
-    counts = [after - before for before, after in zip(words.firsts, words.firsts[1:], strict=False)]
-    tokens = words.hashes + np.array([*map(_salt, words.names)], np.uint32).repeat(counts)
+    start, body, end = words.breaks[ends + 1 : ends + 4]
+    tokens = words.hashes
     pairs = tokens[:-1] * _PAIR
     pairs += tokens[1:]
-    opening = words.text[start : min(end, body + GRAM_BYTES)]
+    opening = words.text[start : min(end, body + GRAM_BYTES)].replace(b"\n", b" ")
     grams = _grams(opening.lower())
     pieces: list[Piece] = [
         # These six hold each token once, in order.
@@ -121,15 +124,15 @@ def _pieces(words: Words, is_mail: bool) -> list[Piece]:
         (HIDDEN, tokens[hidden:link], "token", hidden),
         (BUILD, tokens[link:sign], "token", link),
         (SIGNS, tokens[sign:order], "token", sign),
-        (PAIRS, pairs[subject:hidden][: hidden - subject - 1], "pair", subject),
+        (PAIRS, pairs[subject : max(min(hidden - 1, text + PAIRED_WORDS), 0)], "pair", subject),
         (GRAMS, grams, "byte", start),
-        (SHAPE, _grams(opening.translate(_SHAPES)), "byte", start),
+        (SHAPE, _grams(opening[: body - start + SHAPE_BYTES].translate(_SHAPES)), "byte", start),
     ]
     if is_mail:
         return [
             *pieces,
             (HEADERS, tokens[subject:text], "token", subject),
-            (ROUTE, pairs[route:subject][: subject - route - 1], "pair", route),
+            (ROUTE, pairs[route : max(subject - 1, 0)], "pair", route),
             (SIGNS, pairs[sign:], "pair", sign),
             (OPENING, tokens[subject : min(hidden, text + OPENING_WORDS)], "token", subject),
             (FRAGMENTS, grams[: body - start + OPENING_BYTES], "byte", start),
@@ -137,20 +140,12 @@ def _pieces(words: Words, is_mail: bool) -> list[Piece]:
     if end <= body + 1:
         return pieces
     # A short text has few words, so it is cut finer. Its length is three neighbouring steps on a log scale.
-    step = (len(words.text[body:end].decode()) ** 3).bit_length()
-    return [
-        *pieces,
-        *[(LETTERS, grams >> 8 * n, "byte", start) for n in (1, 2, 3)],
-        (LENGTH, np.arange(step, step + 3, dtype=np.uint32), "whole", 0),
-    ]
+    step = (len(words.text[body:end].decode(errors="ignore")) ** 3).bit_length()
+    for dropped in 1, 2, 3:
+        pieces.append((LETTERS, grams >> np.uint32(8 * dropped), "byte", start))
+    return [*pieces, (LENGTH, np.arange(step, step + 3, dtype=np.uint32), "whole", 0)]
 
 
 def _grams(text: bytes) -> Hashes:
     """Every run of four bytes, as a number."""
     return np.ndarray(max(len(text) - 3, 0), "<u4", text, 0, 1)
-
-
-@cache
-def _salt(field: str) -> int:
-    """A word is the same word in the subject and in the text."""
-    return 0 if field in ("subject", "text") else xxhash.xxh32_intdigest(field.encode())

@@ -2,83 +2,77 @@
 
 import string
 from bisect import bisect_right
-from functools import cache
-from itertools import accumulate
-from typing import Self
 
-import msgspec
 import numpy as np
-import pcre2
+import xxhash
 from numpy.typing import NDArray
 
-from winnow_core.features.fields import TERMS
-
-FIELD_BYTES = 10_000
+from winnow_core.features.fields import Fields
 
 Hashes = NDArray[np.uint32]
 Places = NDArray[np.intp]
 
-_WORD_BYTES = f"{string.ascii_letters}{string.digits}$".encode() + bytes(range(128, 256))
+_WORD_BYTES = f"\n{string.ascii_letters}{string.digits}$".encode() + bytes(range(128, 256))
 _ONLY_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256)).lower()
+_BLANK, _BREAK = np.uint8(32), np.uint8(10)
+_WINDOW = 8  # bytes that are hashed at each end of a token
+_PADDING = b" " * _WINDOW
+# By a token's length: factors that shift out the bytes beyond it, and then mix the others.
+_HEADS = np.array([(0x9E3779B97F4A7C15 << 8 * (_WINDOW - n)) % 2**64 for n in range(_WINDOW + 1)], np.uint64)
+_TAILS = np.array([0] * (_WINDOW + 1) + [0xC2B2AE3D27D4EB4F + 0x10000002 * n for n in range(32)], np.uint64)
 
-_other_capitals = pcre2.compile(r"[^\P{Lu}A-Z]+")
-_BASE = 0x9E3779B1
+
+class _Salts(dict[str, bytes]):
+    def __missing__(self, field: str) -> bytes:
+        return self.setdefault(field, xxhash.xxh32_digest(field.encode()))
 
 
-class Words(msgspec.Struct, frozen=True):
+_salts = _Salts(subject=bytes(4), text=bytes(4))  # a word is the same word in these two
+
+
+class Words:
     """The tokens of all fields, in order. Each Chinese or Japanese character is a token."""
 
-    names: list[str]
-    text: bytes  # the fields, each with a blank before it
-    offsets: list[int]  # of those blanks, and of the last one
-    firsts: list[int]  # the number of each field's first token, and then of all tokens
-    edges: Places  # for each token, the place of the byte before it and of its last byte
-    hashes: Hashes
+    __slots__ = ("breaks", "edges", "firsts", "hashes", "names", "text")
 
-    @classmethod
-    def of(cls, fields: dict[str, bytes]) -> Self:
-        lines = [
-            line.strip()[:FIELD_BYTES] if line.isascii() else _in_small_letters(line)
-            for line in fields.values()
-        ]
-        text = b" ".join([b"", *lines, b""])
-        offsets = [*accumulate([len(line) + 1 for line in lines], initial=0)]
-        terms = offsets[-len(TERMS) - 1]
-        letters = np.frombuffer(text[:terms].translate(_ONLY_WORDS) + text[terms:].lower(), np.uint8)
-        inside = letters != 32
-        edges = (inside[1:] != inside[:-1]).nonzero()[0]
-        if not text.isascii():
-            edges = _cut_ideographs(letters, inside, edges)
-        before = edges[::2]
-        # A token's hash is a polynomial in its bytes, so one running sum over the text gives all of them.
-        powers, inverses = _powers(len(text).bit_length())
-        sums = (letters * powers[: len(text)]).cumsum(dtype=np.uint32).take(edges)
-        hashes = (sums[1::2] - sums[::2]) * inverses.take(before)
-        return cls([*fields], text, offsets, before.searchsorted(offsets).tolist(), edges, hashes)
+    def __init__(self, fields: Fields) -> None:
+        self.names, prose, terms = fields
+        self.text = prose + terms
+        padded = b"".join([_PADDING, prose.translate(_ONLY_WORDS), terms.lower(), b"\n", _PADDING])
+        letters = np.frombuffer(padded, np.uint8, offset=_WINDOW)
+        inside = letters > _BLANK
+        # For each token, the place of the byte before it and that of its last byte.
+        self.edges = edges = (inside[1:] != inside[:-1]).nonzero()[0]
+        if not prose.isascii():
+            self.edges = edges = _cut_ideographs(letters, inside, edges)
+        before, last = edges[::2], edges[1::2]
+        breaks = (letters == _BREAK).nonzero()[0]
+        firsts = before.searchsorted(breaks)
+        self.breaks: list[int] = breaks.tolist()  # the place before each field, and after the last
+        self.firsts: list[int] = firsts.tolist()  # the number of each field's first token, and of all tokens
+
+        lengths = last - before
+        mixed = np.ndarray(len(self.text), "<u8", padded, _WINDOW + 1, 1)[before]
+        mixed *= _HEADS.take(lengths, mode="clip")
+        mixed += np.ndarray(len(self.text), "<u8", padded, 1, 1)[last] * _TAILS.take(lengths, mode="clip")
+        salts = np.frombuffer(b"".join(map(_salts.__getitem__, self.names)), "<u4")
+        self.hashes: Hashes = salts.repeat(firsts[1:] - firsts[:-1])
+        self.hashes += mixed.view("<u4")[1::2]
 
     def field(self, token: int) -> str:
         return self.names[bisect_right(self.firsts, token) - 1]
 
     def spell(self, first: int, last: int) -> str:
         """The text from one token through another."""
-        return self.text[self.edges[2 * first] + 1 : self.edges[2 * last + 1] + 1].decode().lower()
-
-
-def _in_small_letters(line: bytes) -> bytes:
-    """ASCII capitals stay, to show the text's shape. The others cannot be folded byte by byte later."""
-    text = line.strip()[:FIELD_BYTES].decode(errors="ignore")
-    small: str = _other_capitals.sub(r"\L$0", text)
-    return small.encode()
+        text = self.text[self.edges[2 * first] + 1 : self.edges[2 * last + 1] + 1]
+        return text.lower().replace(b"\n", b" ").decode(errors="ignore")  # a field may end within a letter
 
 
 def _cut_ideographs(letters: NDArray[np.uint8], inside: NDArray[np.bool_], edges: Places) -> Places:
-    leads = (letters >= 0xE3) & (letters <= 0xE9)  # of U+3000 to U+9FFF, which take three bytes
+    leads = letters - np.uint8(0xE3) < 7  # E3 to E9 start U+3000 to U+9FFF, which take three bytes
+    if not np.count_nonzero(leads):
+        return edges
     around = leads.copy()
     around[3:] |= leads[:-3]
     cuts = (around[1:] & inside[1:] & inside[:-1]).nonzero()[0]
     return np.sort(np.concatenate([edges, cuts, cuts]))
-
-
-@cache
-def _powers(bits: int) -> list[Hashes]:
-    return [np.full(1 << bits, pow(_BASE, n, 1 << 32), np.uint32).cumprod(dtype=np.uint32) for n in (1, -1)]

@@ -23,13 +23,14 @@ MARGINS = {"ham": 1.3, "spam": 1.0}
 EARLY_MARGIN = 0.5
 VIEW_MARGIN, VIEW_LOSS = 0.7, 0.2  # each view also answers for a part of a loss of its own
 
+YOUNG = 20  # lessons of the rarer kind
 CONFIRMATION = 0.5  # of a lesson
 CLEARANCE = 0.6  # beyond the threshold, to which the site's correction is repeated
 REPEATS = 50
 FIRM_TASTE = 1.5  # the leaning to which a user's correction goes
-TASTE_RATE = 0.2  # the part of a training lesson's shortfall that goes to its user's taste
+TASTE_RATE = 0.6  # the part of a training lesson's shortfall that goes to its user's taste
 
-CAUTION = 4.5  # how much more a wholly unfamiliar message must score while only one ham is known
+CAUTION = 3.0  # how much more a wholly unfamiliar message must score while only one ham is known
 HELD_SCORE = SPAM_SCORE - 0.2
 
 
@@ -57,19 +58,21 @@ class Adaptive(Learner[Features]):
         sign, teacher = 1 if label == "spam" else -1, teachers.number(user)
         fusion = self._shared.weigh(features)
         insist = origin == "correction" and not user
-        belief = 1.0 if insist else self._teachers.belief(teacher, sign * fusion.plain)
+        # A model that has seen next to nothing cannot call a lesson wrong.
+        agreement = sign * fusion.plain if min(self._seen) >= YOUNG else 1.0
+        belief = 1.0 if insist else self._teachers.belief(teacher, agreement)
         self._seen[label == "spam"] += 1
         if origin == "confirmation":
             belief *= CONFIRMATION
-        elif not insist:  # a model that has seen next to nothing cannot call a lesson wrong
-            self._teachers.record(teacher, sign * fusion.plain if min(self._seen) > 20 else 0)
+        elif not insist:
+            self._teachers.record(teacher, agreement)
 
         if origin == "correction" and (person := self._person(user)):
             shortfall = FIRM_TASTE - sign * self._taste.leaning(features, person)
             self._taste.move(features, person, sign * max(shortfall, 0))
         elif origin == "training" and user and sign * fusion.plain < MARGINS[label]:
             shortfall = MARGINS[label] - sign * (fusion.plain + self._taste.leaning(features, teacher))
-            self._taste.move(features, teacher, sign * (1 - belief + TASTE_RATE) * max(shortfall, 0))
+            self._taste.move(features, teacher, sign * max(1 - belief, TASTE_RATE) * max(shortfall, 0))
 
         self._step(features, fusion, label, belief, count=belief)
         for _ in range(REPEATS if insist and all(self._seen) else 0):
@@ -116,7 +119,7 @@ class Adaptive(Learner[Features]):
         return teachers.number(user) or self._teachers.only_user()
 
     def _excess(self, features: Features, fusion: Fusion) -> float:
-        """The shared score above the threshold. While ham is scarce, all that is unfamiliar looks like spam."""
+        """The shared score above the threshold. While ham is scarce, unfamiliar mail must score more."""
         excess = fusion.plain + fusion.guard - _threshold(fusion)
         ham, spam = self._seen
         held = (HELD_SCORE - SPAM_SCORE) / POINTS
@@ -140,7 +143,7 @@ class Adaptive(Learner[Features]):
         sign = 1 if label == "spam" else -1
         loss = max(MARGINS[label] - sign * fusion.plain, least)
         early_loss = max(EARLY_MARGIN - sign * fusion.early, 0) if views.OPENING in fusion.scores else 0
-        if not loss and not early_loss:
+        if not belief or not (loss or early_loss):
             return
         pushes = {}
         for view, score in fusion.scores.items():

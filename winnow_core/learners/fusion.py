@@ -11,7 +11,7 @@ SAY = {
     views.ROUTE: 0.8,
     views.BUILD: 0.6,
     views.SIGNS: 1.0,
-    views.OPENING: 0.6,
+    views.OPENING: 0.4,
     views.WORDS: 1.3,
     views.FRAGMENTS: 0.5,
     views.PAIRS: 1.0,

@@ -9,7 +9,16 @@ from winnow_core.learners.base import Arrays, Layout
 from winnow_core.learners.weights import Floats, Weights, spread
 
 # What a view has of a personal step. The sender counts most, so that the next issue of a newsletter follows.
-SHARES = {views.HEADERS: 3.0, views.ROUTE: 0.5, views.BUILD: 1.0, views.OPENING: 1.0, views.WORDS: 1.0}
+SHARES = {
+    views.HEADERS: 0.5,
+    views.ROUTE: 0.05,
+    views.BUILD: 0.1,
+    views.OPENING: 0.1,
+    views.WORDS: 0.15,
+    views.PAIRS: 0.1,
+}
+SMALLEST_VIEW = 20  # one of fewer features counts as having this many, or each would weigh too much
+LEAST_RARITY = 0.015  # a message with less that is rare in it gets only a part of its step
 
 LAYOUT: Layout = {"taste": ("f4", views.SLOTS)}
 
@@ -19,32 +28,28 @@ class Taste:
         self._table = arrays["taste"]
         self._shared = shared
 
-    def parts(self, features: Features, user: int) -> Floats:
-        """What each of the message's first features adds to this user's leaning."""
-        values = _values(features)
-        parts: Floats = self._table.take(_salted(features, user)) * values
-        return parts
-
     def leaning(self, features: Features, user: int) -> float:
-        return float(self.parts(features, user).sum())
+        return float(self._table.take(_salted(features, user)) @ _values(features))
 
     def move(self, features: Features, user: int, distance: float) -> None:
         """Changes the leaning by that much, through the rare features, so that other mail hardly moves."""
         values = _values(features)
-        steps = values * self._shared.rarity(features.slots[: len(values)])
-        if reach := float(steps @ values):
+        if distance and len(values):
+            steps = values * self._shared.rarity(features.slots[: len(values)])
+            reach = max(steps @ values, LEAST_RARITY)
             np.add.at(self._table, _salted(features, user), steps * (distance / reach))
 
 
 def with_taste(shared: float, leaning: float) -> float:
-    """The sum of two scores about the threshold, but a leaning of one silences a shared score that opposes it."""
+    """The sum of two scores about the threshold. A leaning of one silences a shared score that opposes it."""
     return leaning + shared * (max(1 - leaning * leaning, 0) if shared * leaning < 0 else 1)
 
 
 def _values(features: Features) -> Floats:
     bounds = features.bounds
     by_view = {
-        view: (share / max(bounds[view + 1] - bounds[view], 1)) ** 0.5 for view, share in SHARES.items()
+        view: (share / max(bounds[view + 1] - bounds[view], SMALLEST_VIEW)) ** 0.5
+        for view, share in SHARES.items()
     }
     return spread(features, by_view)[: bounds[views.FRAGMENTS]]
 

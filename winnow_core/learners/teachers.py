@@ -9,12 +9,12 @@ from winnow_core.learners.base import Arrays, Layout
 PLACES = 1 << 17
 SITE = 0  # the number that stands for lessons without a user
 
-FAR = 0.5  # a lesson contradicts the model if the score is this far on the other side
-MEMORY = 0.999  # of a teacher's counts, at each of their lessons
-GOOD_FAITH_LESSONS, GOOD_FAITH_RATE = 100, 0.002  # the record that everyone starts with
-HIGHEST_RATE = 0.95
-SURENESS = 4.0  # the log odds that one unit of score stands for
-UNRELIABLE_RATE = 0.25
+FAR = 0.8  # a lesson contradicts the model if the score is this far on the other side
+MEMORY = 0.99  # of a teacher's counts, at each of their lessons
+ASSUMED_LESSONS = 20  # added to every record, with this share of contradictions:
+SITE_RATE, USER_RATE = 0.01, 0.06
+SURENESS = 4.5  # the log odds that one unit of score stands for
+UNRELIABLE_RATE = 0.25  # a user who contradicts the model more often teaches only their own taste
 
 LAYOUT: Layout = {
     "records": ("f4", 2 * PLACES),  # of each teacher: lessons, and those that contradicted the model
@@ -29,7 +29,7 @@ def number(user: str) -> int:
 
 class Teachers:
     def __init__(self, arrays: Arrays) -> None:
-        self._records = arrays["records"].data
+        self._records = arrays["records"].data.cast("B").cast("f")
         self._only = arrays["only_user"].data
 
     def only_user(self) -> int:
@@ -39,17 +39,23 @@ class Teachers:
 
     def belief(self, teacher: int, agreement: float) -> float:
         """The chance that a label is right, by Bayes' rule, given the score on that label's side."""
-        rate = self._rate(teacher)
+        rate = min(self._rate(teacher), UNRELIABLE_RATE)
+        if rate == UNRELIABLE_RATE and teacher != SITE:
+            return 0.0
         return 1 / (1 + rate / (1 - rate) * math.exp(min(-SURENESS * agreement, 50)))
 
     def record(self, teacher: int, agreement: float) -> None:
-        at = 2 * (teacher % PLACES)
+        at = _place(teacher)
         self._records[at] = self._records[at] * MEMORY + 1
         self._records[at + 1] = self._records[at + 1] * MEMORY + (agreement < -FAR)
         if teacher != SITE:
             self._only[0] = teacher if self._only[0] in (SITE, teacher) else _SEVERAL
 
     def _rate(self, teacher: int) -> float:
-        at = 2 * (teacher % PLACES)
-        wrong: float = self._records[at + 1] + GOOD_FAITH_LESSONS * GOOD_FAITH_RATE
-        return min(wrong / (self._records[at] + GOOD_FAITH_LESSONS), HIGHEST_RATE)
+        at = _place(teacher)
+        assumed = ASSUMED_LESSONS * (SITE_RATE if teacher == SITE else USER_RATE)
+        return (self._records[at + 1] + assumed) / (self._records[at] + ASSUMED_LESSONS)
+
+
+def _place(teacher: int) -> int:
+    return 2 * (1 + teacher % (PLACES - 1)) if teacher != SITE else 0

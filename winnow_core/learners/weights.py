@@ -49,7 +49,7 @@ class Weights:
             scores[view] = total.real / length
         return fuse(scores, lengths)
 
-    def products(self, slots: Hashes) -> Floats:
+    def products(self, slots: NDArray[np.integer]) -> Floats:
         """Weight times value."""
         return self._table.take(slots).real
 
@@ -67,7 +67,7 @@ class Weights:
         slots = features.slots.astype(np.intp)
         cells, history = self._table.take(slots), self._rows(slots)
         values = np.sqrt(cells.imag + LEAST_VALUE**2)
-        # The weight is w+ - w-, with w+ = e^k and w- = e^-k. Adding to k multiplies one and divides the other.
+        # The weight is w+ - w-, with w+ = e^k and w- = e^-k. Adding to k multiplies one, divides the other.
         exponents = np.arcsinh(cells.real / (2 * values))
         slopes = values * spread(features, pushes)
         history[:, 2] += slopes * slopes
