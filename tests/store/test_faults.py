@@ -224,9 +224,10 @@ def test_a_full_disk_refuses_changes_cleanly_and_all_is_well_afterwards(small_di
 
 
 @pytest.mark.root
-def test_a_read_only_state_scores_and_says_why_it_cannot_learn(small_disk, trained):
+def test_a_read_only_state_scores_backs_up_and_says_why_it_cannot_learn(small_disk, trained, tmp_path):
     run("mount", "-o", "remount,ro", small_disk)
     assert trained.json("check", input=mail.spam(1).decode())[0]["verdict"] == "spam"
+    assert trained.json("backup", tmp_path / "backup") == [{"lessons": 200}]
     assert "writable" in trained("block", "example.net", status=1).stderr
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tests import mail
 from tests.store.oracle import HAM, MAIL, PROBES, SPAM, replayed, scores, standing
@@ -16,6 +17,7 @@ from winnow_core.lesson import Lesson
 from winnow_core.lists import Rule
 from winnow_core.message import Message
 from winnow_core.stamp import Stamp
+from winnow_core.store.erasing import SIZE_SLACK
 from winnow_core.store.keep import Keep
 
 
@@ -29,9 +31,21 @@ def origins(spam_filter):
 
 
 def teach_all_origins(spam_filter):
-    for at, origin in enumerate(["correction", "training", "confirmation"]):
-        part = MAIL[20 * at : 20 * at + 20]
-        spam_filter.learn_many([Lesson(message, label, origin, "alice") for label, message in part], [origin])
+    """In one batch, so that none is foreseen."""
+    kinds = ["correction"] * 20 + ["training"] * 20 + ["confirmation"] * 20
+    lessons = [Lesson(each, label, kind, "alice") for (label, each), kind in zip(MAIL, kinds, strict=True)]
+    spam_filter.learn_many(lessons, ["uid 1"])
+
+
+def test_a_full_journal_first_drops_what_the_model_was_sure_of(local, open_filter):
+    local.learn(SPAM, "ham", user="alice", origin="confirmation")
+    size = local.journal.head().size
+    copies = [replace(message, text=f"{message.text} again") for label, message in MAIL if label == "spam"]
+    sure = [each for each in copies if local.check(each).score > 10]
+    local.learn_many(Lesson(each, "spam", "confirmation") for each in sure)
+    open_filter(keep=Keep(megabytes=(size + 1) / SIZE_SLACK / 1e6)).sync()
+    assert len(sure) > 15
+    assert [record.position for record in standing(local)] == list(range(1, 62))
 
 
 def test_a_full_journal_drops_confirmations_then_training_and_corrections_last(open_filter, address):
@@ -59,7 +73,7 @@ def test_confirmations_expire_first_and_everything_in_the_end(open_filter, addre
     days_later(monkeypatch, 90)
     spam_filter.sync()
     journal = spam_filter.journal
-    assert (journal.head().size, journal.receipt("alice", "training"), list(journal.sent(0, 1))) == (
+    assert (journal.head().size, journal.receipt("alice", "uid 1"), list(journal.sent(0, 1))) == (
         0,
         None,
         [],

@@ -45,7 +45,7 @@ class SQLite(Backend):
 
     def __init__(self, path: Path, mode: str = "wal") -> None:
         self.name, self.path, self._mode = str(path), path, mode
-        self._inode: int | None = None
+        self._inode, self._frozen = 0, False
         self.engine = create_engine(
             "sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1, hide_parameters=True
         )
@@ -55,8 +55,11 @@ class SQLite(Backend):
             if self._mode == "wal" and not self.path.exists():
                 with suppress(FileExistsError):
                     os.close(files.create(self.path))  # SQLite gives its other files the same owner and mode
-            before, self._inode = self._inode, self.path.stat().st_ino
-        return before != self._inode
+            before = self._inode, self._frozen
+            self._inode = self.path.stat().st_ino
+            # On a disk that has turned read-only, SQLite must be told to do without its other files.
+            self._frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        return before != (self._inode, self._frozen)
 
     def begin(self, connection: Connection, *, writing: bool) -> None:
         if writing and self._mode == "wal":
@@ -84,7 +87,8 @@ class SQLite(Backend):
         return UnavailableError(cause + cures.get(code, ""))
 
     def _connect(self) -> sqlite3.Connection:
-        uri = f"{self.path.absolute().as_uri()}?mode={'ro' if self._mode == 'read' else 'rw'}"
+        mode = "ro&immutable=1" if self._frozen else "ro" if self._mode == "read" else "rw"
+        uri = f"{self.path.absolute().as_uri()}?mode={mode}"
         connection = sqlite3.connect(
             uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )

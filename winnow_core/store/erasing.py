@@ -24,6 +24,8 @@ _DAY = 86400
 _BYTES = func.length(lessons.c.body) + ROW_BYTES
 _LEAST_WORTH_FIRST = (
     ~lessons.c.standing,
+    lessons.c.foreseen & (lessons.c.origin == "confirmation"),
+    lessons.c.foreseen & (lessons.c.origin == "training"),
     *(lessons.c.origin == origin for origin in ("confirmation", "training", "correction")),
 )
 

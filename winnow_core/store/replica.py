@@ -79,8 +79,9 @@ class Replica:
         """Writes a batch of lessons and learns them. Gives those that counted."""
         with self.changing() as model:
             ours = model if model and model.algorithm == self.algorithm else None
-            for offer in offers:
-                offer.misjudged = ours is not None and _misjudges(ours, offer)
+            if ours:
+                for offer in offers:
+                    offer.assess(ours.classifier)
             with self.journal.database.writing() as (connection, head):
                 before = head.identity, head.position
                 taken = teaching.append(connection, head, offers)
@@ -141,14 +142,6 @@ def _learn(model: Model, examples: Iterable[Example], head: Head) -> None:
             model.state = DRIFTED if classifier.learner.IN_ROUNDS else UNMIXED
         classifier.learn(*example)
     model.position, model.learning = head.position, False
-
-
-def _misjudges(model: Model, offer: Offer) -> bool:
-    classifier, draft = model.classifier, offer.draft
-    if draft.origin != "correction" or not all(classifier.taught.values()):
-        return False
-    judgement = classifier.judge(draft.message, [draft.user], features=offer.features)
-    return judgement.is_spam != (draft.label == "spam")
 
 
 def _marks(of: Model | Head) -> tuple[int, ...]:

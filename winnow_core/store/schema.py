@@ -47,6 +47,7 @@ lessons = Table(
     Column("label", Text, nullable=False),
     Column("origin", Text, nullable=False),
     Column("standing", Boolean, nullable=False),
+    Column("foreseen", Boolean, nullable=False),  # the model was sure of this label, so it taught little
     Column("body", LargeBinary, nullable=False),
     Index("winnow_lessons_by_key", "key"),
     Index("winnow_lessons_by_age", "origin", "time"),

@@ -7,11 +7,14 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, bindparam, select, tuple_
 
+from winnow_core.classifier import Classifier
 from winnow_core.lesson import Origin
 from winnow_core.store.records import Draft, counts_as
 from winnow_core.store.schema import ROW_BYTES, Head, lessons, raised, receipts
 
 BATCH = 500
+
+_SURE_HAM, _SURE_SPAM = -8.0, 10.0  # about the margins beyond which the default learner takes no step
 
 _STANDING = select(*lessons.c["user", "key", "label", "origin", "position"]).where(
     lessons.c.key.in_(bindparam("keys", expanding=True)), lessons.c.standing
@@ -22,7 +25,20 @@ class Offer(msgspec.Struct, gc=False):
     draft: Draft
     features: Any
     receipt: str | None = None
-    misjudged: bool = False  # whether the model gets the message wrong now
+    misjudged: bool = False  # a correction of a message that the model gets wrong now
+    foreseen: bool = False  # any other lesson that the model is sure of already
+
+    def assess(self, classifier: Classifier) -> None:
+        draft, spam = self.draft, self.draft.label == "spam"
+        if not all(classifier.taught.values()):
+            return
+        if draft.origin == "correction":
+            self.misjudged = (
+                classifier.judge(draft.message, [draft.user], features=self.features).is_spam != spam
+            )
+        else:
+            score = classifier.learner.score(self.features)
+            self.foreseen = score > _SURE_SPAM if spam else score < _SURE_HAM
 
 
 def append(connection: Connection, head: Head, offers: Sequence[Offer]) -> list[tuple[Offer, Origin]]:
@@ -46,7 +62,7 @@ def append(connection: Connection, head: Head, offers: Sequence[Offer]) -> list[
         standing[draft.user, draft.key] = draft.label, origin, head.position
         taken.append((offer, origin))
         row = msgspec.structs.asdict(draft)
-        row.update(position=head.position, time=now, origin=origin, standing=True)
+        row.update(position=head.position, time=now, origin=origin, standing=True, foreseen=offer.foreseen)
         rows.append(row)
     if rows:
         connection.execute(lessons.insert(), rows)

@@ -75,7 +75,9 @@ def train(
             f"{trained.conflicts:,} came as both spam and ham, and kept the label read last.", err=True
         )
     if trained.trimmed:
-        click.echo(f"The oldest {trained.trimmed:,} lessons were past keep.megabytes or keep.days.", err=True)
+        click.echo(
+            f"{trained.trimmed:,} lessons were erased to stay within keep.megabytes and keep.days.", err=True
+        )
     if missing:
         click.echo(f"Nothing is flagged until some {' and '.join(missing)} has been learned too.", err=True)
 

@@ -1,0 +1,195 @@
+"""The journal: what trimming and the training order do to accuracy, and how fast a cluster follows.
+
+    python -m benchmarks.journal CORPORA [trimming] [order] [cluster] [--write]
+
+CORPORA holds spamassassin/index and enron1/index to enron3/index. `cluster` needs the servers that
+scripts/test unpacks; everything is on unix sockets.
+"""
+
+import argparse
+import io
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+
+from benchmarks.accuracy import DOCS, publish
+from benchmarks.accuracy_corpora import MAIL
+from benchmarks.speed.meters import cpu_seconds
+from tests import mail
+from tests.servers.postgresql import PostgreSQL
+from tests.servers.process import wait_for
+from tests.servers.winnow import Winnow
+from winnow_core import Filter
+from winnow_core.classifier import Classifier
+from winnow_core.evaluation.measures import Outcome, measure
+from winnow_core.lesson import Lesson
+from winnow_core.reading.mailboxes import read_index
+from winnow_core.reading.mime import parse
+from winnow_core.store.keep import Keep
+
+SHARES = 1, 1 / 2, 1 / 4
+
+
+def read(folder, name):
+    return [(label, parse(each.raw)) for label, each in read_index(folder / name / "index")]
+
+
+def judged(judge, labelled):
+    return [Outcome(label, judge(message)) for label, message in labelled]
+
+
+def described(outcomes):
+    found = measure(outcomes)
+    return f"{found.roca_percent:.3f} ({found.ham_flagged}, {found.spam_missed})"
+
+
+def live(spam_filter, labelled):
+    """Judges the mail fifty at a time; each mistake is then corrected, and all the rest confirmed."""
+    outcomes = []
+    for start in range(0, len(labelled), 50):
+        part = labelled[start : start + 50]
+        outcomes += judged(spam_filter.check, part)
+        spam_filter.learn_many(
+            Lesson(message, label, "correction" if outcome.wrong else "confirmation")
+            for (label, message), outcome in zip(part, outcomes[start:], strict=True)
+        )
+    return outcomes
+
+
+def trimming(corpora, scratch):
+    """The first fifth is trained and the journal is trimmed at two thirds; the last third is measured."""
+    table = [["Corpus", "Whole journal", "Trimmed to a half", "Trimmed to a quarter"]]
+    for name in MAIL:
+        labelled, row = read(corpora, name), [name]
+        trained, cut = len(labelled) // 5, 2 * len(labelled) // 3
+        with Filter(scratch / name, daemon=True) as spam_filter:
+            spam_filter.train(labelled[:trained], by_date=False)
+            live(spam_filter, labelled[trained:cut])
+            spam_filter.backup(scratch / "backup")
+            megabytes = (spam_filter.journal.head().size + 1) / 1e6
+            for share in SHARES:
+                spam_filter.restore(scratch / "backup")
+                with Filter(scratch / name, keep=Keep(megabytes=share * megabytes)) as bounded:
+                    bounded.sync()
+                row.append(described(live(spam_filter, labelled[cut:])))
+        table.append(row)
+    return table
+
+
+def order(corpora, scratch):
+    """The first half is learned; the second is measured, with no more lessons."""
+    table = [["Corpus", "True order", "`winnow train`, given spam then ham", "Spam then ham, not mixed"]]
+    for name in MAIL:
+        labelled = read(corpora, name)
+        known, unseen = labelled[: len(labelled) // 2], labelled[len(labelled) // 2 :]
+        clumped = sorted(known, key=lambda each: each[0] == "ham")
+        true, unmixed = Classifier.in_memory(), Classifier.in_memory()
+        for classifier, lessons in (true, known), (unmixed, clumped):
+            for label, message in lessons:
+                classifier.learn(classifier.learner.extract(message), label)
+        with Filter(scratch / name) as spam_filter:
+            spam_filter.train(clumped)
+            judges = true.judge, spam_filter.check, unmixed.judge
+            table.append([name, *(described(judged(judge, unseen)) for judge in judges)])
+    return table
+
+
+def cluster(corpora, scratch):
+    labelled = read(corpora, "spamassassin")
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(io.StringIO()))  # the servers' logs
+        server = stack.enter_context(PostgreSQL(durable=True))
+        url, daemons, nodes = server.database(), [], []
+        writer = stack.enter_context(Filter(scratch / "writer", journal=url, daemon=True))
+        writer.train(mail.mixed(200))
+        for number in range(3):
+            (scratch / str(number)).mkdir()
+            winnow = Winnow(scratch / str(number))
+            winnow.configure(journal=url)
+            daemons.append(stack.enter_context(winnow.serve()))
+            nodes.append(Filter(winnow.state, journal=url, daemon=True))
+
+        def spread(change, probe):
+            """Seconds from the change until it shows on all three."""
+            time.sleep(0.37)  # out of step with the nodes' polling
+            before = [node.check(probe) for node in nodes]
+            change()
+            began = time.monotonic()
+            wait_for(lambda: all(node.check(probe) != old for node, old in zip(nodes, before, strict=True)))
+            return time.monotonic() - began
+
+        def level():
+            taught = writer.classifier.taught
+            wait_for(lambda: all(node.classifier.taught == taught for node in nodes), seconds=600)
+
+        level()
+        waits = {"A lesson": [], "An undo, with 200 lessons": [], "A list entry": []}
+        for number in range(10):
+            raw, lesson, undo, entry = mail.ham(900 + number, From=f"a@{number}.example"), *waits.values()
+            lesson.append(spread(lambda raw=raw: writer.learn(raw, "spam"), raw))
+            undo.append(spread(lambda raw=raw: writer.undo(writer.standing(raw).position), raw))
+            entry.append(spread(lambda n=number: writer.add_entries("block", [f"{n}.example"]), raw))
+        table = [["Measure", "Result"]]
+        for name, each in waits.items():
+            table.append(
+                [
+                    f"{name}: in effect on all nodes",
+                    f"{statistics.median(each):.2f} s; at worst {max(each):.2f} s",
+                ]
+            )
+
+        def cost(work, count):
+            """CPU milliseconds each: of the writer, of PostgreSQL, and of one node."""
+            meters = time.process_time, lambda: cpu_seconds(server), lambda: cpu_seconds(*daemons) / 3
+            before, began = [meter() for meter in meters], time.monotonic()
+            work()
+            rate = count / (time.monotonic() - began)
+            level()
+            time.sleep(1)
+            spent = [1e3 * (meter() - old) / count for meter, old in zip(meters, before, strict=True)]
+            return "{:,.0f} a second; CPU ms each: writer {:.2f}, PostgreSQL {:.2f}, a node {:.2f}".format(
+                rate, *spent
+            )
+
+        single, batched = labelled[::12], [each for at, each in enumerate(labelled) if at % 12]
+        lessons = [Lesson(message, label, "confirmation") for label, message in batched]
+        sent = [[(f"<{batch}.{n}@example.org>", "a@example.net") for n in range(100)] for batch in range(500)]
+        table += [
+            [
+                "Corrections, one at a time",
+                cost(lambda: [writer.learn(m, label) for label, m in single], len(single)),
+            ],
+            ["Confirmations, in batches", cost(lambda: writer.learn_many(lessons), len(lessons))],
+            ["Sent messages, 100 at a time", cost(lambda: list(map(writer.note_sent, sent)), 50_000)],
+        ]
+        count, began = writer.journal.counts().total(), time.process_time()
+        with Filter(scratch / "new", journal=url, daemon=True) as new:
+            new.sync()
+        table.append(["A new node", f"{count / (time.process_time() - began):,.0f} lessons per CPU-second"])
+        return [*table, ["Size of a lesson", f"{writer.journal.head().size / count / 1e3:.1f} kB"]]
+
+
+def main():
+    parts = {
+        "trimming": (trimming, "operations"),
+        "order": (order, "library"),
+        "cluster": (cluster, "cluster"),
+    }
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpora", type=Path, metavar="CORPORA")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
+    parser.add_argument("--write", action="store_true", help="update the tables in docs/")
+    options = parser.parse_intermixed_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part {min(unknown)}; choose from {', '.join(parts)}")
+    for name in options.parts or parts:
+        part, page = parts[name]
+        with tempfile.TemporaryDirectory() as scratch:
+            table = part(options.corpora, Path(scratch))
+        publish(name, table, DOCS / f"{page}.md" if options.write else None)
+
+
+if __name__ == "__main__":
+    main()
