@@ -45,7 +45,7 @@ milter:
   # How many processes score mail. With none: one for each core.
   #workers: none
 
-  # How long a stop or a reload waits for the messages in progress.
+  # How long a stop waits for the messages in progress.
   #stop_seconds: 20
 
   # Score and log beside another filter, but change no header and refuse nothing.
@@ -55,7 +55,8 @@ milter:
   # Who reads the mail for an address, so that their own lessons apply: {info@example.org: [alice, bob]}
   #aliases: {}
 
-  # Files of such aliases. With none: /etc/aliases and /etc/postfix/virtual, if they can be read.
+  # Files of such aliases. With none: /etc/aliases, /etc/postfix/virtual and /etc/mail/virtusertable,
+  # if they can be read.
   #alias_files: none
 
   # The characters that start a tag, as in alice+shop@example.org.

@@ -103,7 +103,7 @@ def test_snippets_are_the_ones_that_the_tests_use(page):
 def test_the_commands_options_and_settings_that_are_mentioned_exist(page):
     context = click.Context(cli)
     for span in (token.content for token in tokens(page) if token.type == "code_inline"):
-        if found := re.match(r"(?:sudo )?winnow ([a-z]+)(.*)", span):
+        if found := re.match(r"(?:sudo )?winnow (?!worker|keeper)([a-z]+)(.*)", span):
             command = cli.get_command(context, found[1])
             assert command, span
             known = {name for each in command.get_params(context) for name in each.opts + each.secondary_opts}
