@@ -10,6 +10,7 @@ import pytest
 from tests import mail
 from tests.servers.milter_client import ask, load, logged, more, verdict
 from tests.servers.process import run, wait_for
+from winnow_core import Filter
 from winnow_milter.daemon.activity import Activity
 from winnow_milter.daemon.client import Client, split
 
@@ -108,6 +109,29 @@ def test_a_harmed_model_heals_from_the_journal_while_mail_flows(trained, harm):
         harm(model)
         milter.start()
         wait_for(lambda: score(milter) == before, "the model to be rebuilt")
+
+
+def test_a_newer_releases_model_is_left_alone_while_mail_is_delivered(trained):
+    with (trained.state / "model").open("r+b") as model:
+        model.seek(16)
+        model.write((1000).to_bytes(8, "little"))
+    before = {path: path.stat().st_mtime_ns for path in trained.state.iterdir() if "journal" not in path.name}
+    with trained.serve() as milter:
+        reply = ask(milter, FORGED + SPAM)
+        assert (reply.action, verdict(reply), reply.removed) == ("accept", None, [("x-spam-status", 1)])
+        logged(milter, "newer release of Winnow; upgrade this one", 2)
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+    assert not Activity(trained.state).folder.exists()
+
+
+def test_two_writers_at_once_disturb_no_mail_and_their_lessons_count(trained, tmp_path):
+    boxes = [mail.write_mbox(tmp_path / f"{at}.mbox", map(mail.spam, range(at, at + 30))) for at in (1, 100)]
+    with trained.serve() as milter:
+        with load(lambda: verdict(ask(milter, SPAM)), threads=1) as verdicts, ThreadPoolExecutor() as pool:
+            list(pool.map(lambda box: trained("train", "--spam", box), boxes))
+        assert set(verdicts) == {"spam"}
+        with Filter(trained.state) as spam_filter:
+            assert spam_filter.classifier.taught["spam"] == 160
 
 
 def test_a_locked_journal_delays_no_mail_and_loses_no_note(trained):

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 import signal
 import smtplib
 from email import message_from_bytes
@@ -12,7 +13,7 @@ from tests import mail
 from tests.servers.dovecot import Dovecot
 from tests.servers.milter_client import load, logged, more
 from tests.servers.postfix import Postfix
-from tests.servers.process import wait_for
+from tests.servers.process import program, run, wait_for
 from tests.servers.sendmail import Sendmail
 from tests.servers.smtp import crlf
 from winnow_core.classifier import GTUBE
@@ -29,6 +30,26 @@ X-Winnow-Stamp: verdict=ham
 X-Spam-Other:
 """
 TEST_SPAM = mail.message(body=GTUBE)
+
+SENDMAIL_EXTRA = "DAEMON_OPTIONS(`Name=MTA6, Family=inet6, Addr=::1, Port=@PORT@')dnl"
+SENDMAIL_LOGIN = """\
+LOCAL_CONFIG
+Kstore macro
+LOCAL_RULESETS
+SLocal_check_mail
+R< logged-in @ $+ >\t$: $(store {auth_authen} $@ bob $)
+"""
+SUBMIT = """\
+include(`{macros}/m4/cf.m4')dnl
+OSTYPE(`linux')dnl
+define(`confDOMAIN_NAME', `mx.example.org')dnl
+define(`MSP_QUEUE_DIR', `{folder}/submitted')dnl
+define(`confSERVICE_SWITCH_FILE', `{folder}/switch')dnl
+define(`confRUN_AS_USER', `daemon')define(`confTRUSTED_USER', `daemon')dnl
+define(`confQUEUE_LA', `1000')dnl
+define(`RELAY_MAILER_ARGS', `TCP $h {port}')dnl
+FEATURE(`nocanonify')FEATURE(`msp', `[127.0.0.1]')dnl
+"""
 
 _numbers = itertools.count()
 
@@ -51,20 +72,52 @@ class Site:
             self.server.send(raw, sender=sender)
         return self.dovecot.wait_for_mail(mark)
 
-    def only(self, kind):
-        if not isinstance(self.server, kind):
-            pytest.skip(f"only {kind.__name__} can be made to do this")
+
+class FullPostfix(Postfix):
+    """Also on IPv6, and with the milter on local mail."""
+
+    def __init__(self, dovecot):
+        super().__init__(dovecot, non_smtpd_milters="$smtpd_milters", inet_interfaces="127.0.0.1 [::1]")
+        with (self.etc / "master.cf").open("a") as master:
+            master.write(f"[::1]:{self.port} inet n - y - - smtpd\n")
+        self.configure()
 
 
-@pytest.fixture(scope="module", params=[Postfix, Sendmail])
+class FullSendmail(Sendmail):
+    """Also on IPv6, with a sendmail command, and with one sender who counts as logged in."""
+
+    def __init__(self, dovecot):
+        super().__init__(dovecot, SENDMAIL_EXTRA)
+        self.mc.write_text(self.mc.read_text().replace("@PORT@", str(self.port)) + SENDMAIL_LOGIN)
+
+    def submit(self, raw):
+        (self.folder / "submitted").mkdir(0o700)
+        shutil.chown(self.folder / "submitted", "daemon")
+        (self.folder / "submit.mc").write_text(
+            SUBMIT.format(macros=self.macros, folder=self.folder, port=self.port)
+        )
+        (self.folder / "submit.cf").write_text(
+            run("m4", f"-D_CF_DIR_={self.macros}/", self.folder / "submit.mc")
+        )
+        sendmail = [
+            program("usr/libexec/sendmail/sendmail"),
+            "-C",
+            self.folder / "submit.cf",
+            "-i",
+            "alice@example.org",
+        ]
+        run("nsenter", f"--target={self.process.pid}", "--uts", "--mount", *sendmail, input=raw.decode())
+
+
+@pytest.fixture(scope="module", params=[FullPostfix, FullSendmail], ids=["Postfix", "Sendmail"])
 def site(request, taught):
     taught.configure(reject_score=500)
-    with Dovecot() as dovecot:
-        server = request.param(dovecot)
-        if request.param is Postfix:
-            server.configure(non_smtpd_milters="$smtpd_milters")
-        with taught.serve(behind=server, workers=2) as milter, server:
-            yield Site(server, milter, dovecot)
+    with (
+        Dovecot() as dovecot,
+        request.param(dovecot) as server,
+        taught.serve(behind=server, workers=2) as milter,
+    ):
+        yield Site(server, milter, dovecot)
 
 
 def verdict_headers(raw):
@@ -122,8 +175,8 @@ def test_no_forged_header_is_delivered(site, before):
     assert not re.search(rb"(?i)flag ?:\s*NO|X-Spam-Other|verdict=ham\r", head)
 
 
+@pytest.mark.parametrize("site", [FullPostfix], indirect=True)  # Sendmail by default refuses them
 def test_a_header_longer_than_a_milter_packet_does_not_skip_the_filter(site):
-    site.only(Postfix)  # by default, Sendmail refuses headers of more than 32 KB
     with pytest.raises(smtplib.SMTPDataError, match="rejected as spam"):
         site.server.send(b"X-Long: a\n" + (b" " + b"a" * 900 + b"\n") * 100 + TEST_SPAM)
 
@@ -177,25 +230,21 @@ def test_1000_recipients_are_no_obstacle(site):
 
 
 def test_an_ipv6_client_is_named_in_the_stamp(site):
-    site.only(Postfix)
-    with site.server.connect() as client:
-        client.docmd("XCLIENT", "ADDR=IPV6:2001:db8::25 PORT=4000 NAME=mx.example.net")
-        client.ehlo()
+    with smtplib.SMTP("::1", site.server.port, "client.example.net", 60) as client:
         stamp = message_from_bytes(site.deliver(mail.ham(7), client)[1])["X-Winnow-Stamp"]
-    assert {"address=2001:db8::25", "host=mx.example.net"} <= set(stamp.split())
+    assert "address=::1" in stamp.split()
 
 
 def test_an_authenticated_sender_gets_no_verdict(site):
-    site.only(Postfix)
     with site.server.connect() as client:
-        client.docmd("XCLIENT", "LOGIN=bob")
-        client.ehlo()
-        folder, copy = site.deliver(FORGED + TEST_SPAM, client)
+        if client.has_extn("xclient"):
+            client.docmd("XCLIENT", "LOGIN=bob")
+            client.ehlo()
+        folder, copy = site.deliver(FORGED + TEST_SPAM, client, sender="logged-in@example.org")
     assert (folder, verdict_headers(copy)) == ("INBOX", [])
 
 
 def test_mail_from_the_sendmail_command_is_flagged_and_not_bounced(site):
-    site.only(Postfix)
     raw, mark = site.marked(TEST_SPAM)
     site.server.submit(raw)
     assert site.dovecot.wait_for_mail(mark)[0] == "Junk"
@@ -224,11 +273,9 @@ def test_a_stop_finishes_the_message_in_flight_and_then_mail_still_flows(site):
     with site.server.connect() as client:
         client.mail("sender@example.net")
         client.rcpt("alice@example.org")
-        assert client.docmd("DATA")[0] == 354
         site.milter.process.terminate()
         wait_for(lambda: not site.milter.socket.exists(), "the milter to begin its stop")
-        client.send(crlf(TEST_SPAM) + b".\r\n")
-        assert client.getreply()[0] == 550
+        assert client.data(crlf(TEST_SPAM))[0] == 550
     assert site.milter.process.wait(60) == 0
     try:
         assert site.deliver(mail.spam(8))[0] == "INBOX"

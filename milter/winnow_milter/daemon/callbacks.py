@@ -41,8 +41,6 @@ class Callbacks:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._thread_state = ThreadState()
-        self.busy: set[_Connection] = set()  # in the middle of a message
-        self.begun = 0  # messages
 
     def register(self) -> None:
         milter.set_connect_callback(self._connect)
@@ -53,7 +51,6 @@ class Callbacks:
         milter.set_body_callback(self._body)
         milter.set_eom_callback(self._end)
         milter.set_abort_callback(self._reset)
-        milter.set_close_callback(self._reset)
         # Accepting at an error would let a sender skip the filter with a bad HELO.
         milter.set_exception_policy(milter.CONTINUE)
         milter.set_flags(_ACTIONS)
@@ -86,8 +83,6 @@ class Callbacks:
         connection.transaction = Transaction(
             connection.peer, authenticated, b":" if connection.keeps_space else b": "
         )
-        self.busy.add(connection)
-        self.begun += 1
         if not authenticated:
             self._policy.look_up(connection.transaction, sender)
         return NOREPLY
@@ -135,10 +130,7 @@ class Callbacks:
             self._reset(context)
 
     def _reset(self, context: "milter.Context") -> int:
-        connection = context.getpriv()
-        if connection in self.busy:
-            self.busy.remove(connection)
-            del connection.transaction
+        vars(context.getpriv()).pop("transaction", None)  # an idle session holds no message
         return milter.CONTINUE
 
 

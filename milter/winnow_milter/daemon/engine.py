@@ -21,13 +21,13 @@ import milter
 from winnow_core.errors import UnavailableError
 from winnow_core.limits import MESSAGE_BYTES
 from winnow_milter.daemon.client import Client
+from winnow_milter.daemon.plan import SCRATCH
 from winnow_milter.settings.milter import Address
 
 # A wake-up is lost if it comes while an idle thread is just waking, and libmilter keeps up to three idle.
 _WAKERS = 4
 _SWITCH_SECONDS = 0.05
 _M_ARENA_MAX = -8  # malloc.h
-_IN_MEMORY = "/dev/shm"
 
 
 class Engine:
@@ -47,9 +47,7 @@ class Engine:
         # At a longer header libmilter drops the connection, and the message would pass unfiltered.
         ctypes.CDLL(milter.__file__).smfi_setmaxdatasize(ctypes.c_size_t(MESSAGE_BYTES))
         if self._listening.family == socket.AF_UNIX:
-            # In memory if possible, so that a worker can start when the disk is full.
-            parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
-            with tempfile.TemporaryDirectory(prefix="winnow-", dir=parent) as folder:
+            with tempfile.TemporaryDirectory(prefix="winnow-", dir=SCRATCH) as folder:
                 self._start_on(f"unix:{folder}/s")
         else:
             self._start_on("inet6:0@::1" if self._listening.family == socket.AF_INET6 else "inet:0@127.0.0.1")

@@ -2,11 +2,15 @@
 
 import os
 import socket
+import tempfile
 
 from winnow_core.learners import learner_class
 from winnow_core.reading.mime import parse
 from winnow_milter.daemon.recipients import Recipients
 from winnow_milter.site import Site
+
+# In memory if possible, so that the milter can start when the disk is full.
+SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 PROBE = b"""\
 Subject: Is the filter working?
@@ -32,7 +36,12 @@ class Channels:
     """What the processes share for as long as the supervisor lives."""
 
     def __init__(self) -> None:
-        self.totals = os.memfd_create("totals")  # counts for the metrics
+        self.totals = _nameless_file()  # counts for the metrics
         self.synced = os.eventfd(0)  # readable once a keeper has tried to bring the model level
         self.to_keeper, self.from_workers = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self.to_keeper.setblocking(False)
+
+
+def _nameless_file() -> int:
+    with tempfile.TemporaryFile(dir=SCRATCH) as file:
+        return os.dup(file.fileno())

@@ -64,17 +64,19 @@ class Recorder:
     def count(self, why_unscored: str) -> None:
         self._unscored.append(why_unscored)
 
-    def flush(self) -> None:
-        with suppress(OSError):  # the next write reports it
-            self._show_presence()
-        if self._scored or self._unscored:
-            day = self._tally()
+    def flush(self, to_disk: bool = True) -> None:
+        day = self._tally() if self._scored or self._unscored else None
+        if day:
             counts.add(self._totals, day)
+        if not to_disk:
+            return
+        if day:
             entries = [self._entries.popleft() for _ in range(len(self._entries))]
             with self._trouble, self._advised():
                 self._write(day, entries)
-        if time.time() >= self._trim_at:
-            with suppress(OSError):  # the next write reports it
+        with suppress(OSError):  # the next write reports it
+            self._show_presence()
+            if time.time() >= self._trim_at:
                 self._trim()
 
     def _show_presence(self) -> None:

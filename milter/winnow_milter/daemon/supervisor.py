@@ -137,6 +137,7 @@ class Supervisor:
         before = self._plan.settings
         try:
             plan = Plan(self._plan.site.reloaded(), self._fixed_workers)
+            plan.site.filter(daemon=True).close()  # a state that cannot be opened is a bad setting too
         except WinnowError as error:
             _logger.error("keeping the old settings: %s", error)
             return

@@ -16,10 +16,9 @@ from winnow_milter.daemon.plan import PROBE, Channels, Plan
 from winnow_milter.daemon.policy import Policy
 from winnow_milter.daemon.recorder import Recorder
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.2
+LAST_CALL_SECONDS = 0.05  # the tick during a stop, when new mail is waiting for a successor
 PROBE_SECONDS = 1.0
-# While the daemon stops, new mail waits for its successor. A silent connection is not worth more of that.
-IDLE_SECONDS = 5.0
 REBUILD_SECONDS = 10.0  # at the start, mail waits this long for a missing model to be rebuilt
 SENT_BATCH = 20  # Message-IDs in one datagram
 
@@ -32,7 +31,6 @@ class Worker:
         self._engine = Engine(listening)
         self._recorder = Recorder(plan.site.state, plan.settings, channels.totals)
         self._policy = Policy(plan.site.settings, plan.recipients, self._recorder, self._engine.wake)
-        self._callbacks = Callbacks(self._policy)
         self._opening = Trouble("mail is delivered unscored", "mail is scored again")
         self._probe_at = 0.0
 
@@ -40,16 +38,16 @@ class Worker:
         self._open_filter()
         if self._policy.filter and not any(self._policy.filter.classifier.taught.values()):
             select.select([self._channels.synced], [], [], REBUILD_SECONDS)
-        self._callbacks.register()
+        Callbacks(self._policy).register()
         self._engine.start()
         while not self._child.leave_by:
             if time.monotonic() >= self._probe_at:
                 self._probe()
-            self._tick()
+            self._tick(TICK_SECONDS)
         self._drain()
 
-    def _tick(self) -> None:
-        self._child.pause(TICK_SECONDS)
+    def _tick(self, seconds: float) -> None:
+        self._child.pause(seconds)
         if not self._engine.running:
             raise UnavailableError("libmilter has stopped")
         if self._child.is_orphan():
@@ -71,7 +69,8 @@ class Worker:
         self._probe_at = time.monotonic() + PROBE_SECONDS
 
     def _hand_over(self) -> None:
-        self._recorder.flush()
+        # A state that cannot be opened may be a newer release's, and must stay untouched.
+        self._recorder.flush(to_disk=self._policy.filter is not None)
         sent = self._policy.sent
         while sent:
             batch = [sent.popleft() for _ in range(min(len(sent), SENT_BATCH))]
@@ -83,26 +82,21 @@ class Worker:
 
     def _drain(self) -> None:
         """Takes no more connections, and waits for those that are open."""
-        child, callbacks = self._child, self._callbacks
+        child = self._child
         # A socket that dies with us takes along the connections still queued on it.
-        patience = time.monotonic() + 2 * TICK_SECONDS
+        patience = time.monotonic() + TICK_SECONDS
         while (
             child.stopping and select.select([self._listening], [], [], 0)[0] and time.monotonic() < patience
         ):
             time.sleep(0.001)
         self._engine.stop_accepting()
         child.withdraw()
-        begun, active_at = callbacks.begun, time.monotonic()
-        while True:
-            self._tick()
-            now = time.monotonic()
-            if callbacks.busy or callbacks.begun != begun:
-                begun, active_at = callbacks.begun, now
-            remaining = self._engine.connections()
-            if not remaining or now > child.leave_by or (child.stopping and now > active_at + IDLE_SECONDS):
-                break
+        # Even a silent one may be within a message: Postfix holds the envelope back until DATA.
+        self._tick(LAST_CALL_SECONDS)
+        while (remaining := self._engine.connections()) and time.monotonic() < child.leave_by:
+            self._tick(LAST_CALL_SECONDS if child.stopping else TICK_SECONDS)
         self._hand_over()
         if remaining:
             _logger.warning(
-                "closed %d connections, %d of them within a message", remaining, len(callbacks.busy)
+                "out of time; the mail server's default action now decides in %d sessions", remaining
             )
