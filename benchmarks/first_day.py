@@ -24,7 +24,9 @@ def judged(stream, place, each):
     classifier = Classifier.in_memory()
     latest = ([n for n in range(place) if stream[n][0] == label][-each:] for label in ("ham", "spam"))
     lessons = (stream[number] for number in sorted(number for numbers in latest for number in numbers))
-    classifier.train((classifier.learner.extract(message), label, "training", "") for label, message in lessons)
+    classifier.train(
+        (classifier.learner.extract(message), label, "training", "") for label, message in lessons
+    )
     return [(label, classifier.judge(message).is_spam) for label, message in stream[place : place + JUDGED]]
 
 

@@ -166,6 +166,11 @@ def test_a_choice_in_the_settings_stands_and_reaches_the_units(root):
     assert 'ReadWritePaths="/srv/spam"' in (units / "winnow.service.d/10-setup.conf").read_text()
     assert (root / "srv/spam").stat().st_mode & 0o777 == 0o700
 
+    write(root, {CONFIG: ""})
+    setup(root, "--yes")
+    listed = re.findall(r"(?:inet|unix):[\w./:]+(?=, default)", (root / "etc/postfix/main.cf").read_text())
+    assert listed == ["unix:winnow/milter.sock"]
+
 
 def test_dovecot_keeps_its_own_scripts_folder_names_and_includes(root):
     config = (
@@ -215,6 +220,7 @@ def test_without_dovecot_it_sets_up_the_milter_and_says_what_is_left(root):
         ({CONFIG: "\nspam_scor: 4\n"}, [], "/etc/winnow/winnow.yaml:2: "),
         ({CONFIG: "dns: {timeout_seconds: 1}\n"}, [], "cannot set dns.authenticate"),
         ({CONFIG: "milter:\n  socket: /run/milter.sock\n"}, [], "confined to /var/spool/postfix"),
+        ({CONFIG: "state: /etc\n"}, [], "holds other files"),
         ({"usr/local/bin/winnow": "#!/opt/older/bin/python\n"}, [], "another installation"),
     ],
 )

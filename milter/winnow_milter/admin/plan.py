@@ -4,6 +4,7 @@ No record is kept: each run compares the machine with how it should be, so a sec
 and reverting takes out our lines alone, whatever else has changed since.
 """
 
+import glob
 import secrets
 import socket
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from winnow_milter.admin.host import USER, Host, explained, shipped
 from winnow_milter.admin.services import MILTER, SOCKET, WATCHER
 from winnow_milter.settings import Settings
 from winnow_milter.settings.loading import parse
-from winnow_milter.settings.milter import Address
+from winnow_milter.settings.milter import Address, parse_address
 from winnow_milter.site import SYSTEM_CONFIG, SYSTEM_STATE
 
 PASSWORD = SYSTEM_CONFIG.parent / "credentials/dovecot-master.password"
@@ -49,7 +50,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
-def read_settings(host: Host) -> tuple[str, Settings]:
+def _read_settings(host: Host) -> tuple[str, Settings]:
     text = host.read(SYSTEM_CONFIG)
     text = shipped("config/winnow.yaml") if text is None else text
     return text, _parsed(text)
@@ -59,12 +60,16 @@ def installation(host: Host, choices: Choices) -> Plan:
     server, imap = servers.mail_server(host, choices.mail_server), servers.imap_server(host)
     if not imap and (choices.watch or choices.users or choices.junk):
         raise InputError(f"found no {dovecot.CONFIG}. For another IMAP server, set imap.accounts by hand.")
-    text = _chosen(*read_settings(host), choices, imap)
+    text = _chosen(*_read_settings(host), choices, imap)
     settings = _parsed(text)
-    address, state = servers.milter_address(settings, server), settings.state or SYSTEM_STATE
+    address = parse_address(settings.milter.socket) if settings.milter.socket else server.socket
+    state = settings.state or SYSTEM_STATE
     fresh = not host.exists(services.UNITS / SOCKET)
     if fresh and _is_served(host, address):
         raise InputError(f"a milter is already running at {address}. Stop it, then run setup again.")
+    held = {path.name for path in host.glob(f"{glob.escape(str(state))}/*")} - {"lost+found"}
+    if state != SYSTEM_STATE and held and not held & {"model", "activity", "journal.sqlite"}:
+        raise InputError(f"the state folder {state} holds other files, which must not become {USER}'s")
 
     watch = bool(settings.imap.accounts)
     ours: list[Change] = [
@@ -83,9 +88,8 @@ def installation(host: Host, choices: Choices) -> Plan:
     plan = Plan(needed(host, [*ours, _READ_UNITS, start]))
     if imap:
         plan.changes += needed(host, _dovecot(host, imap, settings, bool(choices.junk)))
-    plan.changes += needed(
-        host, [File(server.config, server.with_milter(address)), *server.checks, server.reload]
-    )
+    joined = File(server.config, server.with_milter(address, services.listening(host)))
+    plan.changes += needed(host, [joined, *server.checks, server.reload])
     if plan.changes:
         plan.changes.append(Command(["systemctl", "restart" if watch else "stop", WATCHER]))
     plan.notes = _notes(server, address, imap, settings)
@@ -93,11 +97,11 @@ def installation(host: Host, choices: Choices) -> Plan:
 
 
 def removal(host: Host, purge: bool) -> Plan:
-    _, settings = read_settings(host)
+    _, settings = _read_settings(host)
     state, imap = settings.state or SYSTEM_STATE, servers.imap_server(host)
     changes: list[Change] = []
     for server in servers.mail_servers(host):
-        restored = File(server.config, server.without_milter(servers.milter_address(settings, server)))
+        restored = File(server.config, server.without_milter(services.listening(host) or server.socket))
         changes += needed(host, [restored, *server.checks, server.reload])
     if imap:
         changes += needed(host, [*_dovecot_files(imap, None, None, None), _RELOAD_DOVECOT])
@@ -146,9 +150,8 @@ def _dovecot(host: Host, imap: dovecot.Dovecot, settings: Settings, new_rule: bo
     rule = password = None
     # In shadow mode the rule would act on the present filter's headers, and so change where mail goes.
     if imap.has_sieve and not settings.milter.shadow:
-        rule = (None if new_rule else host.read(dovecot.RULE)) or dovecot.rule(
-            imap.junk(settings.imap.folders.junk)
-        )
+        kept = None if new_rule else host.read(dovecot.RULE)
+        rule = kept or dovecot.rule(imap.junk(settings.imap.folders.junk))
     if any(account.user == dovecot.MASTER for account in settings.imap.accounts):
         password = (host.read(PASSWORD) or "").strip() or secrets.token_urlsafe(32)
     return [

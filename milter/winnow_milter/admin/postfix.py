@@ -50,7 +50,7 @@ class Postfix:
         """Whether it may; a transport table can say anything."""
         return any(re.search(r"lmtp|dovecot|transport", self.parameter(name)) for name in _DELIVERY)
 
-    def with_milter(self, address: Address) -> str:
+    def with_milter(self, address: Address, former: Address | None = None) -> str:
         """Ours comes last, to see the others' headers. Its own default action leaves theirs alone."""
         present = self._entry(self.parameter("smtpd_milters"), address)
         if present and self._reaches(present, address):
@@ -60,7 +60,7 @@ class Postfix:
                 f"Postfix is confined to {self.queue} and cannot reach milter.socket, {address}. "
                 "Remove that setting, or name a socket in that folder."
             )
-        text = self.without_milter(address if present else self.socket)
+        text = self.without_milter(address if present else former or self.socket)
         entry = f"{{ {self._spelled(address)}, default_action=accept }}"
         if line := _definition(text, "smtpd_milters"):
             return f"{text[: line.end()]}\n    {entry}{text[line.end() :]}"

@@ -33,7 +33,7 @@ class Sendmail:
         """Whether it may; procmail and a mailer table can lead anywhere."""
         return bool(re.search(r"^(?!dnl|#).*(lmtp|dovecot|procmail|mailertable)", self._text, re.I | re.M))
 
-    def with_milter(self, address: Address) -> str:
+    def with_milter(self, address: Address, former: Address | None = None) -> str:
         """At the very end, the line adds to any list of filters that was defined before."""
         if any(f"S={_spelled(address)}" in line for line in _OURS.findall(self._text)):
             return self._text

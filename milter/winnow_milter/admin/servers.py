@@ -8,8 +8,6 @@ from winnow_milter.admin.findings import Finding, warning
 from winnow_milter.admin.host import Host
 from winnow_milter.admin.postfix import Postfix
 from winnow_milter.admin.sendmail import Sendmail
-from winnow_milter.settings import Settings
-from winnow_milter.settings.milter import Address, parse_address
 
 MailServer = Postfix | Sendmail
 
@@ -30,10 +28,6 @@ def mail_server(host: Host, name: str | None = None) -> MailServer:
 
 def imap_server(host: Host) -> dovecot.Dovecot | None:
     return dovecot.Dovecot(host) if host.exists(dovecot.CONFIG) else None
-
-
-def milter_address(settings: Settings, server: MailServer) -> Address:
-    return parse_address(settings.milter.socket) if settings.milter.socket else server.socket
 
 
 def examine_filing(server: MailServer | None, imap: dovecot.Dovecot | None) -> Iterator[Finding]:

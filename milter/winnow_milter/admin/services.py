@@ -3,6 +3,7 @@
 The units are copied as they are shipped. What differs from one machine to the next goes into a drop-in.
 """
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import winnow_milter
 from winnow_core.errors import InputError
 from winnow_milter.admin.changes import Change, File, Link
 from winnow_milter.admin.host import USER, Host, shipped
-from winnow_milter.settings.milter import Address, format_address
+from winnow_milter.settings.milter import Address, format_address, parse_address
 from winnow_milter.site import SYSTEM_STATE
 
 SOCKET, MILTER, WATCHER = "winnow.socket", "winnow.service", "winnow-watch.service"
@@ -61,6 +62,14 @@ def installed(address: Address, group: str, state: Path, watch: bool) -> list[Ch
         *_unit(MILTER, service, enabled=True),
         *_unit(WATCHER, service, enabled=watch),
     ]
+
+
+def listening(host: Host) -> Address | None:
+    """Where the socket unit was last told to listen."""
+    found = re.search(r"^ListenStream=(.+)", host.read(_drop_in(SOCKET)) or "", re.M)
+    return found and parse_address(
+        f"{'unix' if found[1][0] == '/' else 'inet'}:{found[1].replace('%%', '%')}"
+    )
 
 
 def removed() -> list[Change]:
