@@ -134,8 +134,20 @@ def test_killed_processes_are_replaced(trained):
         wait_for(lambda: len({*processes(milter), *processes(milter, "keeper")} - set(killed)) == 3)
 
 
+def test_a_reload_outlives_the_death_of_a_worker_that_it_retires(trained):
+    with trained.serve() as milter:
+        logged(milter, "ready")
+        (old,) = processes(milter)
+        os.kill(old, signal.SIGSTOP)
+        milter.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: len(processes(milter)) == 2, "the new worker")
+        os.kill(old, signal.SIGKILL)
+        logged(milter, "reloaded")
+        assert verdict(ask(milter, SPAM)) == "spam"
+
+
 def test_a_worker_that_hangs_is_replaced(altered):
-    winnow = altered("from winnow_milter.daemon import supervisor\nsupervisor.STUCK_SECONDS = 2")
+    winnow = altered("from winnow_milter.daemon import supervisor\nsupervisor.STUCK_SECONDS = 3")
     with winnow.serve() as milter:
         logged(milter, "ready")
         (pid,) = processes(milter)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from winnow_core import Filter
 from winnow_core.errors import UnavailableError, WinnowError
 from winnow_core.message import Message
+from winnow_core.scorer import Scorer
 from winnow_core.stamp import NO_MESSAGE_ID
 from winnow_milter.daemon import headers, log
 from winnow_milter.daemon.activity import Entry
@@ -95,12 +96,12 @@ class Policy:
 
     def _judge(self, transaction: Transaction, queue_id: str) -> Decision:
         began = time.perf_counter()
-        spam_filter = self.filter
-        if spam_filter is None:
+        if self.filter is None:
             raise UnavailableError("the model cannot be opened")
-        users = self._recipients.users(transaction.recipients, spam_filter.knows)
-        message = self._stamped(transaction, spam_filter, users)
-        judgement = spam_filter.check(message, users, evidence=REASONS_SHOWN)
+        scorer = self.filter.now()
+        users = self._recipients.users(transaction.recipients, scorer.knows)
+        message = self._stamped(transaction, scorer, users)
+        judgement = scorer.check(message, users, evidence=REASONS_SHOWN)
         if judgement.verdict == "reject" and not transaction.may_be_refused():
             judgement = replace(judgement, verdict="spam")
         score = headers.shown(judgement.score, self._limits)
@@ -124,10 +125,10 @@ class Policy:
             Decision(refusal="Message rejected as spam") if judgement.verdict == "reject" else Decision(added)
         )
 
-    def _stamped(self, transaction: Transaction, spam_filter: Filter, users: Sequence[str]) -> Message:
+    def _stamped(self, transaction: Transaction, scorer: Scorer, users: Sequence[str]) -> Message:
         """The message as its delivered copy will read, so that a lesson on it corrects this verdict."""
         message = transaction.close()
-        authenticate = spam_filter.wants_authentication(message, users)
+        authenticate = scorer.wants_authentication(message, users)
         assert transaction.lookups
         with self._waiting() if authenticate or self._checker.enabled else nullcontext():
             stamp = transaction.lookups.finish(message, authenticate)

@@ -79,12 +79,14 @@ class Supervisor:
         for child in list(self._children):
             status = child.exit_status()
             if status is None:
-                stuck = child.alive_at and not child.withdrawn and now > child.alive_at + STUCK_SECONDS
+                serves = child.name == "worker" and not child.withdrawn
+                stuck = serves and now > (child.alive_at or child.born) + STUCK_SECONDS
                 if stuck or (child.leave_by and now > child.leave_by + 1):
                     _logger.warning("killing %s %d, which does not answer", child.name, child.pid)
                     os.kill(child.pid, signal.SIGKILL)
                 continue
             self._children.remove(child)
+            self._outgoing = [each for each in self._outgoing if each is not child]
             if not child.leave_by:
                 end = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
                 _logger.error("%s %d %s; starting another", child.name, child.pid, end)
@@ -117,7 +119,7 @@ class Supervisor:
             return
         for child in self._outgoing:
             child.dismiss(RETIRED_SECONDS)
-        if any(child in self._children and not child.withdrawn for child in self._outgoing):
+        if not all(child.withdrawn for child in self._outgoing):
             return
         self._outgoing.clear()
         mode = " in shadow mode" if self._plan.settings.shadow else ""
@@ -138,8 +140,9 @@ class Supervisor:
         try:
             plan = Plan(self._plan.site.reloaded(), self._fixed_workers)
             plan.site.filter(daemon=True).close()  # a state that cannot be opened is a bad setting too
-        except WinnowError as error:
-            _logger.error("keeping the old settings: %s", error)
+        except Exception as error:
+            bug = None if isinstance(error, WinnowError) else error
+            _logger.error("keeping the old settings: %s", error, exc_info=bug)
             return
         notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         if (plan.settings.socket, plan.settings.socket_group) != (before.socket, before.socket_group):
