@@ -115,8 +115,8 @@ def cluster(corpora, scratch):
             """Seconds from the change until it shows on all three."""
             time.sleep(0.37)  # out of step with the nodes' polling
             before = [node.check(probe) for node in nodes]
-            change()
             began = time.monotonic()
+            change()
             wait_for(lambda: all(node.check(probe) != old for node, old in zip(nodes, before, strict=True)))
             return time.monotonic() - began
 

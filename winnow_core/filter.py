@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, get_args
 
-from winnow_core import policy
 from winnow_core.classifier import Classifier
 from winnow_core.errors import InputError, UnavailableError
 from winnow_core.learners import Algorithm
@@ -18,6 +17,7 @@ from winnow_core.lesson import Label, Lesson, Origin
 from winnow_core.lists import Action, Rule
 from winnow_core.message import Message
 from winnow_core.reading.mime import from_text, parse
+from winnow_core.scorer import Scorer
 from winnow_core.store import files
 from winnow_core.store.keep import Keep
 from winnow_core.store.model import Model, now, source_of
@@ -77,8 +77,7 @@ class Filter:
         self, message: Readable, users: Sequence[str] = (), *, evidence: int = 0, sender: str | None = None
     ) -> Judgement:
         """The verdict for these recipients, with that many tokens as evidence. `sender` is for an SMS."""
-        model = self._model()
-        return policy.judge(model, self._view.lists(model), _read(message), _names(users), evidence, sender)
+        return self.now().check(_read(message), _names(users), evidence=evidence, number=sender)
 
     def explain(self, message: Readable, user: str = "") -> list[Evidence]:
         """Every part of the score, strongest first. The points add up to it."""
@@ -91,12 +90,16 @@ class Filter:
 
     def wants_authentication(self, message: Readable, users: Sequence[str] = ()) -> bool:
         """Whether an allow list would pass this message if its sender proved to be real."""
-        return policy.wants_authentication(self._view.lists(self._model()), _read(message), _names(users))
+        return self.now().wants_authentication(_read(message), _names(users))
 
     def knows(self, user: str) -> bool:
         """Whether this user has lessons or list entries."""
+        return self.now().knows(user.lower())
+
+    def now(self) -> Scorer:
+        """For several questions about one message, at the cost of one look at the state folder."""
         model = self._model()
-        return model.classifier.knows(user.lower()) or self._view.lists(model).knows(user.lower())
+        return Scorer(model, self._view.lists(model))
 
     @property
     def classifier(self) -> Classifier:

@@ -1,6 +1,7 @@
 """What stays in the journal and what leaves it: bounds, forget, backup and restore."""
 
 import gzip
+import os
 import shutil
 import sqlite3
 import time
@@ -161,6 +162,8 @@ def test_a_backup_never_takes_the_place_of_the_journal_and_is_never_of_nothing(c
     assert "holds no journal" in cli("backup", tmp_path / "backup", status=1)
     cli("block", "example.net")
     assert "choose another" in cli("backup", winnow.state / "journal.sqlite", status=1)
+    os.mkfifo(tmp_path / "pipe")
+    assert "not a regular file" in cli("backup", tmp_path / "pipe", status=1)
     assert "No such file" in cli("backup", tmp_path / "nowhere/backup", status=1)
 
 

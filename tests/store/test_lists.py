@@ -149,6 +149,7 @@ def test_the_commands_add_show_move_and_remove(cli):
     assert cli("allow", "Ann@example.org") == "Allowed address ann@example.org for everyone\n"
     cli("block", "-", "--user", "Bob", input=b"\xef\xbb\xbf# ours\r\nshop.example # ads\r\n\r\n10086\r\n")
     assert cli("block") == "number 10086 for bob\ndomain shop.example for bob\n"
+    assert "holds no entries" in cli("block", "-", input="\n", status=1)
     cli("block", "ann@example.org")
     assert cli("allow", "--json") == []
     assert "is not on the site's block list" in cli("block", "--remove", "10086", status=1)

@@ -92,7 +92,13 @@ class SQLite(Backend):
         connection = sqlite3.connect(
             uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
-        for pragma in "secure_delete=ON", "synchronous=FULL", "journal_size_limit=16000000":
+        # Pages of the usual size would hold only one or two lessons each, and stay a quarter empty.
+        for pragma in (
+            "page_size=16384",
+            "secure_delete=ON",
+            "synchronous=FULL",
+            "journal_size_limit=16000000",
+        ):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 

@@ -27,6 +27,7 @@ from winnow_core.store.view import JOURNAL, LISTS
 T = TypeVar("T")
 
 _TRIM_SECONDS = 10
+_OURS = JOURNAL, f"{JOURNAL}-wal", f"{JOURNAL}-shm", NAME, LISTS
 
 _logger = logging.getLogger(__name__)
 
@@ -99,12 +100,14 @@ class Writer:
 
     def backup(self, path: Path) -> int:
         state = self.replica.state
-        if path.resolve().parent == state.resolve() and path.name.startswith((JOURNAL, NAME, LISTS)):
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file; a backup is a database, and cannot be piped")
+        if path.resolve() in [state.resolve() / name for name in _OURS]:
             raise InputError(f"{path} is a name that the filter uses; choose another")
         with files.using(state):
             if not self.replica.address and not (state / JOURNAL).exists():
                 raise InputError(f"{state} holds no journal to back up; is it the right state folder?")
-        return backup.write(self._database, path, self._progress)
+        return backup.write(self._database, path.resolve(), self._progress)
 
     def restore(self, path: Path) -> int:
         backup.verify(path)

@@ -23,7 +23,7 @@ def _moment(text: str) -> float:
     """Seconds since 1970, for a local date and time or for an age."""
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+?)s?(?: ago)?", text.strip().lower()):
         for unit, seconds in _UNITS.items():
-            if unit.startswith(age[2]) or (age[2] == "hr" and unit == "hours"):
+            if unit.startswith(age[2]):
                 return time.time() - float(age[1]) * seconds
     if re.fullmatch(r"@?\d{10}(?:\.\d+)?", text):
         return float(text.lstrip("@"))

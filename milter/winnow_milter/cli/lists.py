@@ -1,10 +1,12 @@
 """`winnow allow` and `winnow block`: the lists that are asked before the model."""
 
+import re
 import sys
 
 import click
 import msgspec
 
+from winnow_core.errors import InputError
 from winnow_core.lists import Action
 from winnow_milter.cli.output import echo_json, json_option
 from winnow_milter.site import Site
@@ -47,7 +49,10 @@ def _command(action: Action, summary: str) -> click.Command:
 
 def _piped() -> list[str]:
     lines = sys.stdin.buffer.read().decode("utf-8-sig", "replace").splitlines()
-    return [entry for line in lines if (entry := f" {line}".partition(" #")[0].strip())]
+    entries = [entry for line in lines if (entry := re.sub(r"(?:^|\s)#.*", "", line).strip())]
+    if not entries:
+        raise InputError("standard input holds no entries")
+    return entries
 
 
 allow = _command(
