@@ -51,3 +51,26 @@ def test_a_milter_run_by_root_leaves_the_state_to_its_owner(winnow):
         ask(milter, mail.ham())
     assert any((winnow.state / "activity").iterdir())
     assert {path.stat().st_uid for path in winnow.state.rglob("*")} == {STRANGER.pw_uid}
+
+
+def test_an_ordinary_user_can_serve_a_mail_server_of_another(winnow):
+    milter = winnow.serve()
+    os.chown(milter.folder, STRANGER.pw_uid, MAIL_SERVER.pw_gid)
+    milter.folder.chmod(0o2750)
+    winnow.environment["WINNOW_STATE"] = str(milter.folder / "state")
+    del winnow.environment["WINNOW_CONFIG"]
+    # The one capability lets it read a Python that is under root's home.
+    ids = [f"--reuid={STRANGER.pw_uid}", f"--regid={STRANGER.pw_gid}", "--clear-groups"]
+    command = [
+        "setpriv",
+        *ids,
+        "--inh-caps=+dac_read_search",
+        "--ambient-caps=+dac_read_search",
+        *milter.command(),
+    ]
+    milter.command = lambda: command
+    with milter:
+        assert verdict(ask(milter, mail.ham()))
+        assert reaches(MAIL_SERVER, milter.socket)
+        assert milter.stop() == 0
+        assert "error" not in milter.log

@@ -13,10 +13,11 @@ from winnow_milter.site import Site
 SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 PROBE = b"""\
+From: probe@example.org
 Subject: Is the filter working?
 Content-Type: text/html
 
-<p>Each worker scores this message, to prove that it can.</p>
+<p>Each worker scores <a href="https://example.org/">this message</a>, to prove that it can.</p>
 """
 
 
