@@ -22,6 +22,7 @@ def altered(trained, monkeypatch):
     """`altered(code)` gives the trained command, which runs that code first to bring about a fault."""
 
     def alter(code):
+        trained.environment["OPENBLAS_NUM_THREADS"] = "1"  # the code may load numpy before `main` sets this
         script = f"{code}\nfrom winnow_milter.cli import main\nmain()"
         monkeypatch.setattr(
             trained, "command", lambda *words: [sys.executable, "-c", script, *map(str, words)]

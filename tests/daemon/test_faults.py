@@ -33,7 +33,7 @@ def score(milter):
 
 
 def test_a_fault_in_scoring_delivers_the_message_without_its_forged_verdict(altered):
-    winnow = altered(FAILING.format(module="winnow_core", owner="Filter", method="check"))
+    winnow = altered(FAILING.format(module="winnow_core.scorer", owner="Scorer", method="check"))
     with winnow.serve() as milter:
         reply = ask(milter, FORGED + mail.spam(Subject="poison"), queue_id="4FAULT")
         assert (reply.action, reply.removed) == ("accept", [("x-spam-status", 1)])
@@ -54,23 +54,27 @@ def test_a_fault_in_the_dns_checks_does_not_skip_the_filter(altered, method):
 
 def test_a_warning_from_numpy_does_not_hang_a_worker(altered):
     winnow = altered(
-        "import numpy, winnow_core\n"
-        "check = winnow_core.Filter.check\n"
-        "winnow_core.Filter.check = lambda *a, **k: (numpy.ones(1) / 0, check(*a, **k))[1]"
+        "import numpy\n"
+        "from winnow_core.scorer import Scorer\n"
+        "check = Scorer.check\n"
+        "Scorer.check = lambda *a, **k: (numpy.ones(1) / 0, check(*a, **k))[1]"
     )
     with winnow.serve() as milter:
         for _ in range(50):
             with ExitStack() as stack:
                 sessions = [stack.enter_context(Client(milter.socket)) for _ in range(3)]
                 assert [verdict(each.send(SPAM)) for each in sessions] == ["spam"] * 3
+        assert "RuntimeWarning" in milter.log
 
 
 def test_messages_that_wait_for_the_dns_do_not_queue_behind_each_other(altered):
     winnow = altered(
-        "import threading, winnow_core\n"
+        "import threading\n"
+        "from winnow_core.scorer import Scorer\n"
         "from winnow_milter.dnscheck import Session\n"
-        "together, finish = threading.Barrier(40), Session.finish\n"
-        "winnow_core.Filter.wants_authentication = lambda self, message, users: 'slow' in message.headers\n"
+        "together = threading.Barrier(40, lambda: print('all are waiting', flush=True))\n"
+        "finish = Session.finish\n"
+        "Scorer.wants_authentication = lambda self, message, users: 'slow' in message.headers\n"
         "Session.finish = lambda self, mail, slow: (slow and together.wait(20), finish(self, mail))[1]\n"
         "from winnow_milter.daemon import worker\n"
         "worker.PROBE_SECONDS = 600"
@@ -80,6 +84,7 @@ def test_messages_that_wait_for_the_dns_do_not_queue_behind_each_other(altered):
         with ThreadPoolExecutor(40) as pool:
             replies = pool.map(lambda each: each.send(b"X-Note: slow\n" + SPAM), sessions)
             assert [verdict(each) for each in replies] == ["spam"] * 40
+        assert "all are waiting" in milter.log
 
 
 def test_a_mail_server_that_goes_away_or_talks_nonsense_harms_no_other_session(trained):

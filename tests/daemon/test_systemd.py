@@ -95,9 +95,10 @@ def test_the_watchdog_is_fed_only_while_mail_is_scored(altered, systemd, tmp_pat
     broken = tmp_path / "broken"
     broken.touch()
     winnow = altered(
-        "import os, winnow_core\n"
-        "check = winnow_core.Filter.check\n"
-        f"winnow_core.Filter.check = lambda *a, **k: 1 / 0 if os.path.exists('{broken}') else check(*a, **k)"
+        "import os\n"
+        "from winnow_core.scorer import Scorer\n"
+        "check = Scorer.check\n"
+        f"Scorer.check = lambda *a, **k: 1 / 0 if os.path.exists('{broken}') else check(*a, **k)"
     )
     with winnow.serve() as milter:
         systemd.hears("READY=1")
