@@ -56,6 +56,7 @@ def main() -> None:
         parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
     if os.geteuid():
         parser.error("needs root, for the network namespace, Postfix and rspamd")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its modules compiled
     isolate()
 
     page, failed = DOCS / "speed.md" if options.write else None, []

@@ -50,12 +50,10 @@ def _start_up(bench: Bench, winnow: Winnow) -> Table:
     message.write_bytes(sorted(bench.unseen, key=len)[len(bench.unseen) // 2])
     winnow.configure(reject_score=15)
     check = [Path(sys.executable).with_name("winnow"), "--state", winnow.state, "check", message]
-    # As after an installation, the modules are compiled.
-    plain = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     runs = [
-        ([sys.executable, "-c", "import numpy"], plain),
-        (check, plain),
-        (check, plain | {"WINNOW_CONFIG": str(winnow.config)}),
+        ([sys.executable, "-c", "import numpy"], None),
+        (check, None),
+        (check, os.environ | {"WINNOW_CONFIG": str(winnow.config)}),
     ]
     rounds = [[cost(*each).seconds * 1e3 for each in runs] for _ in range(bench.count(21, 7))]
     numpy, *ours = map(median, zip(*rounds, strict=True))

@@ -108,6 +108,7 @@ def test_lessons_on_delivered_copies_teach_what_the_answers_mean(serve, trained,
         assert judged(99, real)[0] == judged(99, forged)[0]
         ham = mail.write_mbox(tmp_path / "ham", [judged(seed, real)[1] for seed in range(0, 20, 2)])
         spam = mail.write_mbox(tmp_path / "spam", [judged(seed, forged)[1] for seed in range(1, 20, 2)])
+        assert "spf:fail" in trained("tokens", spam).stdout
         trained("train", "--ham", ham, "--spam", spam)
         wait_for(lambda: judged(99, forged)[0] > judged(99, real)[0] + 1)
 
