@@ -242,8 +242,9 @@ def test_with_the_checks_off_no_dns_library_is_loaded():
     program = """
 import sys
 from winnow_core.message import Message
-from winnow_milter.dnscheck import Checker
+from winnow_milter.dnscheck import Checker, preload
 from winnow_milter.settings import Settings
+preload(Settings().dns)
 session = Checker(Settings().dns).session("11.0.0.1", "", "")
 session.sender("a@bank.example")
 session.feed(b"DKIM-Signature: c=relaxed/relaxed\\n\\n" + b"text\\r\\n" * 100_000)
@@ -252,6 +253,17 @@ print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"dns", "dkim", "spf", "asyncio", "publicsuffixlist"} & set(loaded)
+
+
+def test_preloading_starts_no_thread_and_so_can_precede_a_fork():
+    program = """
+import sys, threading
+from winnow_milter.dnscheck import preload
+from winnow_milter.settings.dns import DnsSettings
+preload(DnsSettings(authenticate=True))
+print(threading.active_count(), "dkim" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1 True\n"
 
 
 @pytest.mark.parametrize("always", [True, False])

@@ -1,5 +1,5 @@
 """Evidence about the sender, from DNS. Importing this loads none of the DNS libraries."""
 
-from winnow_milter.dnscheck.checker import Checker, Session
+from winnow_milter.dnscheck.checker import Checker, Session, preload
 
-__all__ = ["Checker", "Session"]
+__all__ = ["Checker", "Session", "preload"]

@@ -20,12 +20,20 @@ if TYPE_CHECKING:
 _logger = logging.getLogger(__name__)
 
 
+def preload(settings: DnsSettings) -> None:
+    """Before a fork: loads the libraries that every worker will need, so that they are in memory once."""
+    if settings.checks_all_mail:
+        from winnow_milter.dnscheck.inquiry import Service
+
+        Service.preload()
+
+
 class Checker:
     """One for each process, made after any fork. `enabled` says whether every message is checked."""
 
     def __init__(self, settings: DnsSettings) -> None:
         self.settings, self.relays = settings, settings.relay_networks()
-        self.enabled = bool(settings.authenticate or settings.lists or settings.authserv_id)
+        self.enabled = settings.checks_all_mail
         self._service: Service | None = None
         self._starting = threading.Lock()
         if self.enabled:

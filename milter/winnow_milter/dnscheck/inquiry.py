@@ -39,8 +39,13 @@ class Service:
         self.lists = [DnsList(each) for each in settings.chosen_lists()]
         self.loop = asyncio.new_event_loop()
         self._tests = [self.loop.create_task(each.keep_testing(self.resolver)) for each in self.lists]
-        suffixes()  # now, and not in the time of the first message
+        self.preload()
         threading.Thread(target=self.loop.run_forever, name="dns", daemon=True).start()
+
+    @staticmethod
+    def preload() -> None:
+        """Reads the Public Suffix List, which the first message would otherwise wait for."""
+        suffixes()
 
     def inquiry(self, sender: str) -> "Inquiry":
         return Inquiry(self, sender)

@@ -34,6 +34,10 @@ class DnsSettings(Section, frozen=True):
         if len(names) > MOST_LISTS:
             raise ValueError(f"lists has more than {MOST_LISTS} entries")
 
+    @property
+    def checks_all_mail(self) -> bool:
+        return bool(self.authenticate or self.lists or self.authserv_id)
+
     def relay_networks(self) -> list[IPv4Network | IPv6Network]:
         return [_network(text) for text in _words(self.relays)]
 
