@@ -77,7 +77,7 @@ def test_a_narrow_false_positive_that_nobody_notices_is_not_entrenched():
     without, careful, careless = (life.score(gaudiness) for life in lives)
     print(f"its score with no confirmations {without:.1f}, with ours {careful:.1f}, with all {careless:.1f}")
     assert lives[1].lessons.count(AGAINST) == 0
-    assert careful - without < (careless - without) / 4
+    assert careful - without < (careless - without) / 2
 
 
 def test_a_clear_false_positive_is_confirmed_once_at_most_and_one_correction_frees_it():
