@@ -7,6 +7,7 @@ import tempfile
 from winnow_core.learners import learner_class
 from winnow_core.reading.mime import parse
 from winnow_milter.daemon.recipients import Recipients
+from winnow_milter.dnscheck import preload
 from winnow_milter.site import Site
 
 # In memory if possible, so that the milter can start when the disk is full.
@@ -31,6 +32,7 @@ class Plan:
         self.recipients = Recipients(self.settings)
         # What this imports and compiles is then in memory once, and not once for each worker.
         learner_class(site.settings.algorithm).extract(parse(PROBE))
+        preload(site.settings.dns)
 
 
 class Channels:
