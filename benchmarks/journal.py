@@ -8,6 +8,7 @@ scripts/test unpacks; everything is on unix sockets.
 
 import argparse
 import io
+import os
 import statistics
 import tempfile
 import time
@@ -168,6 +169,7 @@ def cluster(corpora, scratch):
         with Filter(scratch / "new", journal=url, daemon=True) as new:
             new.sync()
         table.append(["A new node", f"{count / (time.process_time() - began):,.0f} lessons per CPU-second"])
+        table.append(["Load average of the machine", f"{os.getloadavg()[0]:.1f}"])
         return [*table, ["Size of a lesson", f"{writer.journal.head().size / count / 1e3:.1f} kB"]]
 
 
