@@ -150,7 +150,7 @@ def test_a_bad_backup_is_refused_and_the_journal_stays(local, tmp_path, damage):
     path.unlink()
     if damage != "missing":
         flipped = good.replace(body, body[:100] + bytes(8) + body[108:])
-        bad = {"text": b"hello" * 99, "gzip": gzip.compress(good), "cut": good[:-9000], "flipped": flipped}
+        bad = {"text": b"hello" * 99, "gzip": gzip.compress(good), "cut": good[:-10], "flipped": flipped}
         path.write_bytes(bad.get(damage, b""))
     before = scores(local)
     with pytest.raises(InputError, match=str(path)):

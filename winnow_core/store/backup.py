@@ -46,6 +46,7 @@ def verify(path: Path) -> None:
             if not backup.has_tables():
                 raise InputError(f"{path} is not a backup that `winnow backup` wrote")
             with backup.reading() as connection:
+                _verify_file(connection, path)
                 for table, rows in _pages(connection):
                     for row in rows if table is schema.lessons else ():
                         _verify_lesson(row, path)
@@ -68,6 +69,15 @@ def set_aside(journal: Database) -> None:
         for suffix in "-wal", "-shm":
             Path(f"{path}{suffix}").unlink(missing_ok=True)
         path.replace(f"{path}.damaged")
+
+
+def _verify_file(connection: Connection, path: Path) -> None:
+    """SQLite itself reads a last page that is cut short as if it ended in zeros."""
+    page, verdict = (
+        connection.exec_driver_sql(f"PRAGMA {each}").scalar_one() for each in ("page_size", "integrity_check")
+    )
+    if path.stat().st_size % page or verdict != "ok":
+        raise InputError(f"{path} is damaged or cut short")
 
 
 def _verify_lesson(row: dict[str, Any], path: Path) -> None:

@@ -47,7 +47,7 @@ class Draft(msgspec.Struct, frozen=True, array_like=True, gc=False):
         """Raises InputError if the stored bytes are damaged."""
         try:
             return _decoder.decode(_zstandard.decompress(self.body))
-        except (zstandard.ZstdError, ValueError, MemoryError) as error:
+        except (zstandard.ZstdError, ValueError, TypeError, MemoryError) as error:
             raise InputError(f"its message is damaged ({error})") from error
 
 
