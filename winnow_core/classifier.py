@@ -14,7 +14,7 @@ from winnow_core.message import Message
 from winnow_core.verdict import Evidence, Judgement, Thresholds
 
 # Raise it with any change to features or learning: a model of another version is rebuilt from the journal.
-MODEL_VERSION = 3
+MODEL_VERSION = 6
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 GTUBE_SCORE = 1000.0
@@ -95,7 +95,8 @@ class Classifier:
         reject = self.thresholds.reject
         if reject is not None and learned < reject:
             score = min(score, _below(reject))
-        return score if all(self._taught) else min(score, _below(self.thresholds.spam))
+        ham, spam = self._taught
+        return score if ham and spam else min(score, _below(self.thresholds.spam) if spam else 0.0)
 
     def typical(self, verdict: str) -> float:
         """A score for this verdict that tells nothing else."""

@@ -12,7 +12,7 @@ from winnow_core.message import Message
 from winnow_core.stamp import NO_MESSAGE_ID
 
 # Every message ends with these fields, after one for each of its known headers.
-PROSE = ("received", "subject", "text", "hidden", "link", "attachment")
+PROSE = ("received", "subject", "text", "hidden", "attachment", "link")
 TERMS = ("domain", "markup", "sign", "order")
 
 # Less than a Message keeps, so that the cut does not move with the length of the dates before it.
@@ -40,7 +40,7 @@ def fields(message: Message, keep_dates: bool = False) -> Fields:
     found, order = signs(message, headers, domains), " ".join(headers)
     route, subject = headers.pop("received", ""), headers.pop("subject", "")
     attachments = " ".join(map(" ".join, message.attachments))
-    prose = [*headers.values(), route, subject, message.text, message.hidden, _links(message), attachments]
+    prose = [*headers.values(), route, subject, message.text, message.hidden, attachments, _links(message)]
     folded, disguises = fold(_joined(prose))
     lines = _blanks.sub(b" ", folded.encode(errors="replace").translate(_TO_BLANKS))
     top, text, hidden, *rest = (lines if keep_dates else without_dates(lines)).rsplit(b"\n", 4)

@@ -16,16 +16,15 @@ SLOT_BITS = 21
 SLOTS = 1 << SLOT_BITS
 
 # The views that tell who writes and what about come first. Those from FRAGMENTS on repeat them in pieces.
-HEADERS, ROUTE, BUILD, SIGNS, OPENING, WORDS, PAIRS, FRAGMENTS, GRAMS, SHAPE, HIDDEN, LETTERS, LENGTH = range(
-    13
-)
+HEADERS, ROUTE, BUILD, LINKS, SIGNS, OPENING, WORDS, PAIRS = range(8)
+FRAGMENTS, GRAMS, SHAPE, HIDDEN, LETTERS, LENGTH = range(8, 14)
 VIEWS = LENGTH + 1
 
 OPENING_WORDS = 50
 OPENING_BYTES = 240
 GRAM_BYTES = 1000
-SHAPE_BYTES = 1000
-PAIRED_WORDS = 2000
+SHAPE_BYTES = 400
+PAIRED_WORDS = 300
 
 # Hashes for a view. The first stands for the token, pair of tokens or byte with this number, and so on.
 Piece = tuple[int, Hashes, Literal["token", "pair", "byte", "whole"], int]
@@ -109,7 +108,7 @@ class Features:
 
 def _pieces(words: Words, is_mail: bool) -> list[Piece]:
     ends = -len(PROSE) - len(TERMS) - 1
-    route, subject, text, hidden, link, _, _, _, sign, order, _ = words.firsts[ends:]
+    route, subject, text, hidden, attachment, link, _, markup, sign, order, _ = words.firsts[ends:]
     start, body, end = words.breaks[ends + 1 : ends + 4]
     tokens = words.hashes
     pairs = tokens[:-1] * _PAIR
@@ -117,12 +116,14 @@ def _pieces(words: Words, is_mail: bool) -> list[Piece]:
     opening = words.text[start : min(end, body + GRAM_BYTES)].replace(b"\n", b" ")
     grams = _grams(opening.lower())
     pieces: list[Piece] = [
-        # These six hold each token once, in order.
+        # These eight hold each token once, in order.
         (HEADERS, tokens[:route], "token", 0),
         (ROUTE, tokens[route:subject], "token", route),
         (WORDS, tokens[subject:hidden], "token", subject),
-        (HIDDEN, tokens[hidden:link], "token", hidden),
-        (BUILD, tokens[link:sign], "token", link),
+        (HIDDEN, tokens[hidden:attachment], "token", hidden),
+        (BUILD, tokens[attachment:link], "token", attachment),
+        (LINKS, tokens[link:markup], "token", link),
+        (BUILD, tokens[markup:sign], "token", markup),
         (SIGNS, tokens[sign:order], "token", sign),
         (PAIRS, pairs[subject : max(min(hidden - 1, text + PAIRED_WORDS), 0)], "pair", subject),
         (GRAMS, grams, "byte", start),

@@ -16,7 +16,7 @@ from winnow_core.message import Message
 from winnow_core.verdict import SPAM_SCORE, Evidence
 
 POINTS = 8.0  # for one unit of the fused score
-MAIL_THRESHOLD, TEXT_THRESHOLD = 0.42, 0.05  # both lean toward ham
+MAIL_THRESHOLD, TEXT_THRESHOLD = 0.43, 0.05  # both lean toward ham
 
 # A lesson is learned if it is inside either of the first two margins.
 MARGINS = {"ham": 1.3, "spam": 1.0}
@@ -24,14 +24,17 @@ EARLY_MARGIN = 0.5
 VIEW_MARGIN, VIEW_LOSS = 0.7, 0.2  # each view also answers for a part of a loss of its own
 
 YOUNG = 20  # lessons of the rarer kind
-CONFIRMATION = 0.5  # of a lesson
+DOUBTFUL = 0.4  # a belief in a lesson
+CONFIRMATION = 0.25  # of a lesson
 CLEARANCE = 0.6  # beyond the threshold, to which the site's correction is repeated
 REPEATS = 50
 FIRM_TASTE = 1.5  # the leaning to which a user's correction goes
 TASTE_RATE = 0.6  # the part of a training lesson's shortfall that goes to its user's taste
 
-CAUTION = 3.0  # how much more a wholly unfamiliar message must score while only one ham is known
+CAUTION = 2.5  # how much more a wholly unfamiliar message must score while only one ham is known
 HELD_SCORE = SPAM_SCORE - 0.2
+
+_SIGNS = {"ham": -1, "spam": 1}
 
 
 class Adaptive(Learner[Features]):
@@ -43,24 +46,29 @@ class Adaptive(Learner[Features]):
         self._shared = weights.Weights(arrays)
         self._taste = taste.Taste(arrays, self._shared)
         self._teachers = teachers.Teachers(arrays)
+        self._scored: tuple[Features, Fusion] | None = None  # `strongest` mostly follows `score`
 
     @staticmethod
     def extract(message: Message, *, keep_dates: bool = False) -> Features:
         return Features.of(message, keep_dates)
 
     def score(self, features: Features, user: str = "") -> float:
-        excess = self._excess(features, self._shared.weigh(features))
+        fusion = self._shared.weigh(features)
+        self._scored = features, fusion
+        excess = self._excess(features, fusion)
         if person := self._person(user):
             excess = taste.with_taste(excess, self._taste.leaning(features, person))
         return SPAM_SCORE + POINTS * excess
 
     def learn(self, features: Features, label: Label, origin: Origin, user: str = "") -> None:
-        sign, teacher = 1 if label == "spam" else -1, teachers.number(user)
-        fusion = self._shared.weigh(features)
+        sign, teacher = _SIGNS[label], teachers.number(user)
+        fusion, self._scored = self._shared.weigh(features), None
         insist = origin == "correction" and not user
         # A model that has seen next to nothing cannot call a lesson wrong.
         agreement = sign * fusion.plain if min(self._seen) >= YOUNG else 1.0
         belief = 1.0 if insist else self._teachers.belief(teacher, agreement)
+        # A feature's first steps are nearly full ones however slight the push, so doubt in a user slows them.
+        pace = min(belief / DOUBTFUL, 1) if user else 1.0
         self._seen[label == "spam"] += 1
         if origin == "confirmation":
             belief *= CONFIRMATION
@@ -74,12 +82,10 @@ class Adaptive(Learner[Features]):
             shortfall = MARGINS[label] - sign * (fusion.plain + self._taste.leaning(features, teacher))
             self._taste.move(features, teacher, sign * max(1 - belief, TASTE_RATE) * max(shortfall, 0))
 
-        self._step(features, fusion, label, belief, count=belief)
-        for _ in range(REPEATS if insist and all(self._seen) else 0):
-            fusion = self._shared.weigh(features)
-            if sign * self._excess(features, fusion) >= CLEARANCE:
-                break
-            self._step(features, fusion, label, 1.0, count=0.0, least=CLEARANCE)
+        if belief and (pushes := _pushes(fusion, label, belief)):
+            self._shared.step(features, pushes, label == "spam", belief, pace)
+        if insist and all(self._seen):
+            self._insist(features, label)
 
     def explain(self, features: Features, user: str = "") -> list[Evidence]:
         fusion = self._shared.weigh(features)
@@ -88,11 +94,11 @@ class Adaptive(Learner[Features]):
         for name, share in zip(features.names(), self._shared.products(features.slots) * worths, strict=True):
             shares[name] += POINTS * float(share)
         threshold, excess = _threshold(fusion), self._excess(features, fusion)
+        held = excess + threshold - fusion.plain - fusion.guard
         rules = {
             "every message starts here": SPAM_SCORE - POINTS * threshold,
             "text after a spam's opening cannot clear it": POINTS * fusion.guard,
-            "too little ham has been learned to flag this": POINTS
-            * (excess + threshold - fusion.plain - fusion.guard),
+            "too little ham has been learned to flag this": POINTS * held,
             "own lessons": self.score(features, user) - SPAM_SCORE - POINTS * excess,
         }
         return [Evidence(*name, points) for name, points in shares.items() if points] + [
@@ -101,7 +107,8 @@ class Adaptive(Learner[Features]):
 
     def strongest(self, features: Features, count: int, spam: bool) -> list[Evidence]:
         """Goes by each token's weight in its first view alone, which is quick enough for every message."""
-        fusion = self._shared.weigh(features)
+        scored = self._scored
+        fusion = scored[1] if scored and scored[0] is features else self._shared.weigh(features)
         view_of, slots = features.of_tokens()
         worths = np.array([POINTS * fusion.worth(view) for view in range(views.VIEWS)], np.float32)
         shares = self._shared.products(slots) * worths.take(view_of)
@@ -131,26 +138,27 @@ class Adaptive(Learner[Features]):
                 return excess
         return held - held / 2 * math.tanh(excess - held)  # just below the threshold, and still in order
 
-    def _step(
-        self,
-        features: Features,
-        fusion: Fusion,
-        label: Label,
-        belief: float,
-        count: float,
-        least: float = 0.0,
-    ) -> None:
-        sign = 1 if label == "spam" else -1
-        loss = max(MARGINS[label] - sign * fusion.plain, least)
-        early_loss = max(EARLY_MARGIN - sign * fusion.early, 0) if views.OPENING in fusion.scores else 0
-        if not belief or not (loss or early_loss):
-            return
-        pushes = {}
-        for view, score in fusion.scores.items():
-            joint = (loss + early_loss if view in EARLY else loss) * SAY[view] / fusion.total_say
-            own = VIEW_LOSS * max(VIEW_MARGIN - sign * score, 0)
-            pushes[view] = belief * (joint + own) / fusion.lengths[view]
-        self._shared.step(features, pushes, label == "spam", count)
+    def _insist(self, features: Features, label: Label) -> None:
+        for _ in range(REPEATS):
+            fusion = self._shared.weigh(features)
+            if _SIGNS[label] * self._excess(features, fusion) >= CLEARANCE:
+                return
+            self._shared.step(
+                features, _pushes(fusion, label, 1, CLEARANCE), label == "spam", count=0, pace=1
+            )
+
+
+def _pushes(fusion: Fusion, label: Label, belief: float, least_loss: float = 0.0) -> dict[int, float]:
+    """The slope of the loss for each view, or nothing if the lesson is outside both margins."""
+    sign = _SIGNS[label]
+    loss = max(MARGINS[label] - sign * fusion.plain, least_loss)
+    early_loss = max(EARLY_MARGIN - sign * fusion.early, 0) if views.OPENING in fusion.scores else 0
+    pushes = {}
+    for view, score in fusion.scores.items() if loss or early_loss else ():
+        joint = (loss + early_loss if view in EARLY else loss) * SAY[view] / fusion.total_say
+        own = VIEW_LOSS * max(VIEW_MARGIN - sign * score, 0)
+        pushes[view] = belief * (joint + own) / fusion.lengths[view]
+    return pushes
 
 
 def _threshold(fusion: Fusion) -> float:

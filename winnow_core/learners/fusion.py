@@ -7,10 +7,11 @@ import msgspec
 from winnow_core.features import views
 
 SAY = {
-    views.HEADERS: 1.2,
-    views.ROUTE: 0.8,
-    views.BUILD: 0.6,
-    views.SIGNS: 1.0,
+    views.HEADERS: 1.4,
+    views.ROUTE: 0.9,
+    views.BUILD: 0.5,
+    views.LINKS: 0.5,
+    views.SIGNS: 1.1,
     views.OPENING: 0.4,
     views.WORDS: 1.3,
     views.FRAGMENTS: 0.5,
@@ -28,6 +29,8 @@ EARLY = {views.HEADERS, views.ROUTE, views.BUILD, views.SIGNS, views.OPENING, vi
 GUARD_FROM, GUARD_SPAN = 0.05, 0.2
 # until they count as at least this share of that sum.
 GUARD_SHARE = 0.5
+# A short text has no room for padding. The guard comes into force over this span of word pairs.
+ROOM_FROM, ROOM_SPAN = 120, 130
 
 
 class Fusion(msgspec.Struct, frozen=True):
@@ -38,6 +41,7 @@ class Fusion(msgspec.Struct, frozen=True):
     total_say: float
     early: float
     late: float
+    pairs: int
 
     @property
     def plain(self) -> float:
@@ -48,7 +52,8 @@ class Fusion(msgspec.Struct, frozen=True):
         """What the late views said for ham and may not."""
         if self.early <= GUARD_FROM or views.OPENING not in self.scores:
             return 0.0
-        return min((self.early - GUARD_FROM) / GUARD_SPAN, 1) * max(GUARD_SHARE * self.early - self.late, 0)
+        force = _ramp(self.early, GUARD_FROM, GUARD_SPAN) * _ramp(self.pairs, ROOM_FROM, ROOM_SPAN)
+        return force * max(GUARD_SHARE * self.early - self.late, 0)
 
     def worth(self, view: int) -> float:
         """What one unit of weight times value in this view adds to the plain score."""
@@ -57,7 +62,7 @@ class Fusion(msgspec.Struct, frozen=True):
         return SAY[view] / self.total_say / self.lengths[view]
 
 
-def fuse(scores: dict[int, float], lengths: dict[int, float]) -> Fusion:
+def fuse(scores: dict[int, float], lengths: dict[int, float], pairs: int) -> Fusion:
     early = late = squares = 0.0
     for view, score in scores.items():
         say = SAY[view]
@@ -68,7 +73,11 @@ def fuse(scores: dict[int, float], lengths: dict[int, float]) -> Fusion:
         if view != views.HIDDEN:
             squares += say * say
     total = math.sqrt(squares) or 1.0
-    return Fusion(scores, lengths, total, early / total, late / total)
+    return Fusion(scores, lengths, total, early / total, late / total, pairs)
+
+
+def _ramp(value: float, start: float, span: float) -> float:
+    return min(max(value - start, 0) / span, 1)
 
 
 def _silent(view: int, score: float) -> bool:

@@ -12,7 +12,8 @@ from winnow_core.learners.weights import Floats, Weights, spread
 SHARES = {
     views.HEADERS: 0.5,
     views.ROUTE: 0.05,
-    views.BUILD: 0.1,
+    views.BUILD: 0.04,
+    views.LINKS: 0.06,
     views.OPENING: 0.1,
     views.WORDS: 0.15,
     views.PAIRS: 0.1,
@@ -36,7 +37,7 @@ class Taste:
         values = _values(features)
         if distance and len(values):
             steps = values * self._shared.rarity(features.slots[: len(values)])
-            reach = max(steps @ values, LEAST_RARITY)
+            reach = max(float(steps @ values), LEAST_RARITY)
             np.add.at(self._table, _salted(features, user), steps * (distance / reach))
 
 

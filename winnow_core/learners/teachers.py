@@ -14,6 +14,7 @@ MEMORY = 0.99  # of a teacher's counts, at each of their lessons
 ASSUMED_LESSONS = 20  # added to every record, with this share of contradictions:
 SITE_RATE, USER_RATE = 0.01, 0.06
 SURENESS = 4.5  # the log odds that one unit of score stands for
+GOOD_FAITH = 0.15  # in a user with no recent contradiction, so that a few such users can overturn the model
 UNRELIABLE_RATE = 0.25  # a user who contradicts the model more often teaches only their own taste
 
 LAYOUT: Layout = {
@@ -42,7 +43,9 @@ class Teachers:
         rate = min(self._rate(teacher), UNRELIABLE_RATE)
         if rate == UNRELIABLE_RATE and teacher != SITE:
             return 0.0
-        return 1 / (1 + rate / (1 - rate) * math.exp(min(-SURENESS * agreement, 50)))
+        belief = 1 / (1 + rate / (1 - rate) * math.exp(min(-SURENESS * agreement, 50)))
+        unblemished = teacher != SITE and self._records[_place(teacher) + 1] < 0.5
+        return max(belief, GOOD_FAITH) if unblemished else belief
 
     def record(self, teacher: int, agreement: float) -> None:
         at = _place(teacher)

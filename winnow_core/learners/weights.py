@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from winnow_core.features.views import SLOTS, VIEWS, Features
+from winnow_core.features.views import PAIRS, SLOTS, VIEWS, Features
 from winnow_core.features.words import Hashes
 from winnow_core.learners.base import Arrays, Layout
 from winnow_core.learners.fusion import Fusion, fuse
@@ -14,6 +14,7 @@ from winnow_core.learners.fusion import Fusion, fuse
 RATE = 0.075  # the most by which one step changes an exponent
 FIRST_SQUARES = 0.0002  # stands for the steps before a feature's first
 DECAY = 0.998  # of an exponent, at each of its steps
+SQUARES_DECAY = 0.95  # likewise, so that a feature never becomes too old to learn
 LARGEST_EXPONENT = 4.0
 LEAST_VALUE = 0.5  # of a feature that is tied to neither class
 SMOOTHING = 0.3
@@ -47,7 +48,7 @@ class Weights:
                 total.imag + LEAST_VALUE**2 * (bounds[view + 1] - bounds[view])
             )
             scores[view] = total.real / length
-        return fuse(scores, lengths)
+        return fuse(scores, lengths, bounds[PAIRS + 1] - bounds[PAIRS])
 
     def products(self, slots: NDArray[np.integer]) -> Floats:
         """Weight times value."""
@@ -62,7 +63,9 @@ class Weights:
         history = self._rows(slots)
         return 1 / (1 + history[:, 0] + history[:, 1])
 
-    def step(self, features: Features, pushes: Mapping[int, float], spam: bool, count: float) -> None:
+    def step(
+        self, features: Features, pushes: Mapping[int, float], spam: bool, count: float, pace: float
+    ) -> None:
         """Promotes or demotes each view's features by its push, and counts them that much for the class."""
         slots = features.slots.astype(np.intp)
         cells, history = self._table.take(slots), self._rows(slots)
@@ -70,9 +73,9 @@ class Weights:
         # The weight is w+ - w-, with w+ = e^k and w- = e^-k. Adding to k multiplies one, divides the other.
         exponents = np.arcsinh(cells.real / (2 * values))
         slopes = values * spread(features, pushes)
-        history[:, 2] += slopes * slopes
+        history[:, 2] = history[:, 2] * SQUARES_DECAY + slopes * slopes
         exponents *= DECAY
-        exponents += (RATE if spam else -RATE) * slopes / np.sqrt(history[:, 2] + FIRST_SQUARES)
+        exponents += pace * (RATE if spam else -RATE) * slopes / np.sqrt(history[:, 2] + FIRST_SQUARES)
         history[:, int(spam)] += count
         self._steps[int(spam)] += count
         values = self._values(history)
