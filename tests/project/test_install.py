@@ -93,7 +93,7 @@ def test_the_lines_that_start_prints_work_in_a_chrooted_postfix(situation, train
         lines = re.search(r"Paste this.*\n\n((?:.+\n)+)", (home / "said").read_text())[1]
         assert other in lines
         assert ("unix:winnow/milter.sock" in lines) == (not path)
-        main.write_text(before + lines)
+        main.write_text(re.sub(r"^smtpd_milters.*\n", "", before, flags=re.M) + lines)
         machine.start_servers()
         assert b"\nX-Spam-Flag: YES" in machine.delivered(mail.spam(1))[1]
 
