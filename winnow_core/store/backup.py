@@ -74,9 +74,9 @@ def set_aside(journal: Database) -> None:
 def _verify_file(connection: Connection, path: Path) -> None:
     """SQLite itself reads a last page that is cut short as if it ended in zeros."""
     page, verdict = (
-        connection.exec_driver_sql(f"PRAGMA {each}").scalar_one() for each in ("page_size", "integrity_check")
+        connection.exec_driver_sql(f"PRAGMA {each}").scalar() for each in ("page_size", "integrity_check")
     )
-    if path.stat().st_size % page or verdict != "ok":
+    if not page or path.stat().st_size % page or verdict != "ok":
         raise InputError(f"{path} is damaged or cut short")
 
 
