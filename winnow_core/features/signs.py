@@ -1,7 +1,9 @@
 """Signs: what follows from comparing a message's parts, such as the sender's name with their domain."""
 
 import re
+from collections.abc import Container
 from functools import cache, lru_cache
+from typing import Any
 
 from publicsuffixlist import PublicSuffixList
 
@@ -34,7 +36,7 @@ def signs(message: Message, headers: dict[str, str], domains: list[str]) -> list
         found += [
             f"from-suffix:{suffix}",
             _has_domain("name", name, brand),
-            _has_domain("text", message.text.lower(), brand),
+            _has_domain("text", message.text.encode().lower(), brand.encode()),
             *[_has_domain(field, headers.get(field, "").lower(), home) for field in _COMPARED],
             "links:all-from-domain" if domains == [home] else _has_domain("links", domains, home),
         ]
@@ -49,7 +51,7 @@ def signs(message: Message, headers: dict[str, str], domains: list[str]) -> list
     return found
 
 
-def _has_domain(part: str, content: str | list[str], domain: str) -> str:
+def _has_domain(part: str, content: Container[Any], domain: str | bytes) -> str:
     return f"{part}:{'none' if not content else 'from-domain' if domain in content else 'other'}"
 
 

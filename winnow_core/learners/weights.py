@@ -11,7 +11,7 @@ from winnow_core.features.words import Hashes
 from winnow_core.learners.base import Arrays, Layout
 from winnow_core.learners.fusion import Fusion, fuse
 
-RATE = 0.075  # the most by which one step changes an exponent
+RATE = 0.075  # about the most by which one step changes an exponent
 FIRST_SQUARES = 0.0002  # stands for the steps before a feature's first
 DECAY = 0.998  # of an exponent, at each of its steps
 SQUARES_DECAY = 0.95  # likewise, so that a feature never becomes too old to learn
@@ -28,6 +28,7 @@ LAYOUT: Layout = {
     "history": ("f4", 3 * SLOTS),  # of each slot: its steps for ham, its steps for spam, and their squares
     "steps": ("f8", 2),  # for ham and for spam
 }
+_LEAST_SQUARE = LEAST_VALUE**2
 _HISTORY = np.dtype((np.void, 12))  # rows are gathered and scattered fastest as opaque items
 
 
@@ -41,13 +42,12 @@ class Weights:
         """Each view is scaled to the same length, so that a long body cannot drown the headers."""
         bounds = features.bounds
         present = [view for view in range(VIEWS) if bounds[view] < bounds[view + 1]]
-        sums = np.add.reduceat(self._table.take(features.slots), [bounds[view] for view in present] or _NONE)
+        starts = np.array([bounds[view] for view in present], np.intp)
+        sums = np.add.reduceat(self._table.take(features.slots), starts).tolist()
         scores, lengths = {}, {}
-        for view, total in zip(present, sums.tolist(), strict=True):
-            lengths[view] = length = math.sqrt(
-                total.imag + LEAST_VALUE**2 * (bounds[view + 1] - bounds[view])
-            )
-            scores[view] = total.real / length
+        for view, total in zip(present, sums, strict=True):
+            lengths[view] = math.sqrt(total.imag + _LEAST_SQUARE * (bounds[view + 1] - bounds[view]))
+            scores[view] = total.real / lengths[view]
         return fuse(scores, lengths, bounds[PAIRS + 1] - bounds[PAIRS])
 
     def products(self, slots: NDArray[np.integer]) -> Floats:
@@ -69,7 +69,7 @@ class Weights:
         """Promotes or demotes each view's features by its push, and counts them that much for the class."""
         slots = features.slots.astype(np.intp)
         cells, history = self._table.take(slots), self._rows(slots)
-        values = np.sqrt(cells.imag + LEAST_VALUE**2)
+        values = np.sqrt(cells.imag + _LEAST_SQUARE)
         # The weight is w+ - w-, with w+ = e^k and w- = e^-k. Adding to k multiplies one, divides the other.
         exponents = np.arcsinh(cells.real / (2 * values))
         slopes = values * spread(features, pushes)
@@ -80,7 +80,7 @@ class Weights:
         self._steps[int(spam)] += count
         values = self._values(history)
         cells.real = 2 * np.sinh(exponents.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)) * values
-        cells.imag = values * values - LEAST_VALUE**2
+        cells.imag = values * values - _LEAST_SQUARE
         self._history.put(slots, history.view(_HISTORY))
         self._table.put(slots, cells)
 
@@ -94,9 +94,6 @@ class Weights:
         odds = (history[:, 1] * (even / spam) + SMOOTHING) / (history[:, 0] * (even / ham) + SMOOTHING)
         values: Floats = LEAST_VALUE + np.abs(np.log(odds))
         return values
-
-
-_NONE = np.zeros(0, np.intp)
 
 
 def spread(features: Features, by_view: Mapping[int, float]) -> Floats:
