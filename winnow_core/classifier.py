@@ -1,4 +1,4 @@
-"""From message to verdict, on arrays that someone else keeps. The milter and `eval` both judge through this."""
+"""From message to verdict, on arrays that someone else keeps. The milter and `eval` judge through this."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from winnow_core.message import Message
 from winnow_core.verdict import Evidence, Judgement, Thresholds
 
 # Raise it with any change to features or learning: a model of another version is rebuilt from the journal.
-MODEL_VERSION = 6
+MODEL_VERSION = 7
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 GTUBE_SCORE = 1000.0

@@ -25,7 +25,7 @@ VIEW_MARGIN, VIEW_LOSS = 0.7, 0.2  # each view also answers for a part of a loss
 
 YOUNG = 20  # lessons of the rarer kind
 DOUBTFUL = 0.4  # a belief in a lesson
-CONFIRMATION = 0.25  # of a lesson
+CONFIRMATION = 1 / 3  # of a lesson
 CLEARANCE = 0.6  # beyond the threshold, to which the site's correction is repeated
 REPEATS = 50
 FIRM_TASTE = 1.5  # the leaning to which a user's correction goes
