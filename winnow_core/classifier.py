@@ -14,7 +14,7 @@ from winnow_core.message import Message
 from winnow_core.verdict import Evidence, Judgement, Thresholds
 
 # Raise it with any change to features or learning: a model of another version is rebuilt from the journal.
-MODEL_VERSION = 7
+MODEL_VERSION = 8
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 GTUBE_SCORE = 1000.0

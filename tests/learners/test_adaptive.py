@@ -18,6 +18,7 @@ from winnow_core.verdict import Thresholds
 
 PAST = [(label, parse(raw)) for label, raw in mail.mixed(200)]
 FUTURE = [(label, parse(raw)) for label, raw in mail.mixed(100, seed=1000)]
+GARDEN = "tulip compost seed pruning frost trowel mulch hedge"
 
 
 def teach(classifier, message, label, origin="training", user=""):
@@ -40,7 +41,7 @@ def near_copy(message):
 
 
 def newsletter(issue):
-    words = random.Random(issue).choices("tulip compost seed pruning frost trowel mulch hedge".split(), k=40)
+    words = random.Random(issue).choices(GARDEN.split(), k=40)
     body = f"The garden letter. {' '.join(words)}. You get this because you subscribed."
     return parse(mail.message(f"Garden letter {issue}", body, From="Garden Letter <news@garden.example>"))
 
@@ -92,6 +93,19 @@ def test_a_users_taste_outlasts_many_others_lessons():
         teach(classifier, newsletter(issue), "spam", "correction", f"user{issue}")
     assert not classifier.judge(newsletter(30), ["alice"]).is_spam
     assert classifier.judge(newsletter(30), ["newcomer"]).is_spam
+
+
+def test_one_users_slip_gets_no_mail_refused():
+    classifier = trained(thresholds=Thresholds(reject=15))
+    teach(classifier, FUTURE[0][1], "spam", "correction", "alice")
+    assert classifier.judge(FUTURE[0][1], ["alice"]).verdict == "spam"
+
+
+def test_a_users_taste_is_not_the_sites_once_another_has_so_much_as_read_mail():
+    classifier = trained()
+    teach(classifier, PAST[2][1], "ham", "confirmation", "bob")
+    teach(classifier, FUTURE[0][1], "spam", "correction", "alice")
+    assert not classifier.judge(FUTURE[0][1], ["newcomer"]).is_spam
 
 
 def test_a_new_user_gains_from_everyones_lessons():

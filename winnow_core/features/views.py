@@ -107,7 +107,7 @@ class Features:
 
 
 def _pieces(words: Words, is_mail: bool) -> list[Piece]:
-    ends = -len(PROSE) - len(TERMS) - 1
+    ends = -len(PROSE) - len(TERMS) - 1  # the names below follow the order of those two
     route, subject, text, hidden, attachment, link, _, markup, sign, order, _ = words.firsts[ends:]
     start, body, end = words.breaks[ends + 1 : ends + 4]
     tokens = words.hashes
@@ -116,7 +116,7 @@ def _pieces(words: Words, is_mail: bool) -> list[Piece]:
     opening = words.text[start : min(end, body + GRAM_BYTES)].replace(b"\n", b" ")
     grams = _grams(opening.lower())
     pieces: list[Piece] = [
-        # These eight hold each token once, in order.
+        # `of_tokens` relies on these eight: they hold each token before the last field once, in order.
         (HEADERS, tokens[:route], "token", 0),
         (ROUTE, tokens[route:subject], "token", route),
         (WORDS, tokens[subject:hidden], "token", subject),

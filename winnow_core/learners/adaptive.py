@@ -56,34 +56,24 @@ class Adaptive(Learner[Features]):
         fusion = self._shared.weigh(features)
         self._scored = features, fusion
         excess = self._excess(features, fusion)
-        if person := self._person(user):
-            excess = taste.with_taste(excess, self._taste.leaning(features, person))
+        if owner := self._whose_taste(user):
+            excess = taste.with_taste(excess, self._taste.leaning(features, owner))
         return SPAM_SCORE + POINTS * excess
 
     def learn(self, features: Features, label: Label, origin: Origin, user: str = "") -> None:
-        sign, teacher = _SIGNS[label], teachers.number(user)
+        teacher = teachers.number(user)
+        self._teachers.meet(teacher)
         fusion, self._scored = self._shared.weigh(features), None
         insist = origin == "correction" and not user
-        # A model that has seen next to nothing cannot call a lesson wrong.
-        agreement = sign * fusion.plain if min(self._seen) >= YOUNG else 1.0
-        belief = 1.0 if insist else self._teachers.belief(teacher, agreement)
+        belief = 1.0 if insist else self._believe(teacher, _SIGNS[label] * fusion.plain, origin)
+        self._seen[label == "spam"] += 1
+        self._learn_taste(features, fusion, label, origin, user, belief)
+
         # A feature's first steps are nearly full ones however slight the push, so doubt in a user slows them.
         pace = min(belief / DOUBTFUL, 1) if user else 1.0
-        self._seen[label == "spam"] += 1
-        if origin == "confirmation":
-            belief *= CONFIRMATION
-        elif not insist:
-            self._teachers.record(teacher, agreement)
-
-        if origin == "correction" and (person := self._person(user)):
-            shortfall = FIRM_TASTE - sign * self._taste.leaning(features, person)
-            self._taste.move(features, person, sign * max(shortfall, 0))
-        elif origin == "training" and user and sign * fusion.plain < MARGINS[label]:
-            shortfall = MARGINS[label] - sign * (fusion.plain + self._taste.leaning(features, teacher))
-            self._taste.move(features, teacher, sign * max(1 - belief, TASTE_RATE) * max(shortfall, 0))
-
-        if belief and (pushes := _pushes(fusion, label, belief)):
-            self._shared.step(features, pushes, label == "spam", belief, pace)
+        size = belief * CONFIRMATION if origin == "confirmation" else belief
+        if size and (pushes := _pushes(fusion, label, size)):
+            self._shared.step(features, pushes, label == "spam", size, pace)
         if insist and all(self._seen):
             self._insist(features, label)
 
@@ -122,7 +112,27 @@ class Adaptive(Learner[Features]):
             shares[slots == slots[best]] = 0
         return found
 
-    def _person(self, user: str) -> int:
+    def _believe(self, teacher: int, agreement: float, origin: Origin) -> float:
+        """The chance that the label is right. The lesson then goes on the teacher's record."""
+        if min(self._seen) < YOUNG:  # a model that has seen next to nothing cannot call a lesson wrong
+            agreement = 1.0
+        belief = self._teachers.belief(teacher, agreement)
+        if origin != "confirmation":
+            self._teachers.record(teacher, agreement)
+        return belief
+
+    def _learn_taste(
+        self, features: Features, fusion: Fusion, label: Label, origin: Origin, user: str, belief: float
+    ) -> None:
+        sign, owner = _SIGNS[label], self._whose_taste(user)
+        if origin == "correction" and owner:
+            shortfall = FIRM_TASTE - sign * self._taste.leaning(features, owner)
+            self._taste.move(features, owner, sign * max(shortfall, 0))
+        elif origin == "training" and user and sign * fusion.plain < MARGINS[label]:
+            shortfall = MARGINS[label] - sign * (fusion.plain + self._taste.leaning(features, owner))
+            self._taste.move(features, owner, sign * max(1 - belief, TASTE_RATE) * max(shortfall, 0))
+
+    def _whose_taste(self, user: str) -> int:
         return teachers.number(user) or self._teachers.only_user()
 
     def _excess(self, features: Features, fusion: Fusion) -> float:
@@ -144,11 +154,15 @@ class Adaptive(Learner[Features]):
             if _SIGNS[label] * self._excess(features, fusion) >= CLEARANCE:
                 return
             self._shared.step(
-                features, _pushes(fusion, label, 1, CLEARANCE), label == "spam", count=0, pace=1
+                features,
+                _pushes(fusion, label, size=1, least_loss=CLEARANCE),
+                label == "spam",
+                count=0,
+                pace=1,
             )
 
 
-def _pushes(fusion: Fusion, label: Label, belief: float, least_loss: float = 0.0) -> dict[int, float]:
+def _pushes(fusion: Fusion, label: Label, size: float, least_loss: float = 0.0) -> dict[int, float]:
     """The slope of the loss for each view, or nothing if the lesson is outside both margins."""
     sign = _SIGNS[label]
     loss = max(MARGINS[label] - sign * fusion.plain, least_loss)
@@ -157,7 +171,7 @@ def _pushes(fusion: Fusion, label: Label, belief: float, least_loss: float = 0.0
     for view, score in fusion.scores.items() if loss or early_loss else ():
         joint = (loss + early_loss if view in EARLY else loss) * SAY[view] / fusion.total_say
         own = VIEW_LOSS * max(VIEW_MARGIN - sign * score, 0)
-        pushes[view] = belief * (joint + own) / fusion.lengths[view]
+        pushes[view] = size * (joint + own) / fusion.lengths[view]
     return pushes
 
 

@@ -8,7 +8,8 @@ from winnow_core.features.words import Hashes
 from winnow_core.learners.base import Arrays, Layout
 from winnow_core.learners.weights import Floats, Weights, spread
 
-# What a view has of a personal step. The sender counts most, so that the next issue of a newsletter follows.
+# These are the views before FRAGMENTS, and so the first of a message's slots.
+# What each has of a personal step. The sender counts most, so that the next issue of a newsletter follows.
 SHARES = {
     views.HEADERS: 0.5,
     views.ROUTE: 0.05,
@@ -20,6 +21,7 @@ SHARES = {
 }
 SMALLEST_VIEW = 20  # one of fewer features counts as having this many, or each would weigh too much
 LEAST_RARITY = 0.015  # a message with less that is rare in it gets only a part of its step
+CEILING = 0.9  # taste lifts no score past this: refused mail cannot be dragged back after a slip
 
 LAYOUT: Layout = {"taste": ("f4", views.SLOTS)}
 
@@ -43,7 +45,8 @@ class Taste:
 
 def with_taste(shared: float, leaning: float) -> float:
     """The sum of two scores about the threshold. A leaning of one silences a shared score that opposes it."""
-    return leaning + shared * (max(1 - leaning * leaning, 0) if shared * leaning < 0 else 1)
+    score = leaning + shared * (max(1 - leaning * leaning, 0) if shared * leaning < 0 else 1)
+    return min(score, max(shared, CEILING))
 
 
 def _values(features: Features) -> Floats:

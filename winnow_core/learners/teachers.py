@@ -51,6 +51,8 @@ class Teachers:
         at = _place(teacher)
         self._records[at] = self._records[at] * MEMORY + 1
         self._records[at + 1] = self._records[at + 1] * MEMORY + (agreement < -FAR)
+
+    def meet(self, teacher: int) -> None:
         if teacher != SITE:
             self._only[0] = teacher if self._only[0] in (SITE, teacher) else _SEVERAL
 
