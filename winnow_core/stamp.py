@@ -6,7 +6,8 @@ from typing import Self
 import msgspec
 
 HEADER = "X-Winnow-Stamp"
-NO_MESSAGE_ID = "unset:message-id"  # the fact that the message came without one
+# Facts, each that the message came without this header. Sendmail adds them after the milter has run.
+UNSET = {"unset:from": "from", "unset:message-id": "message-id"}
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9.:_/-]")
 _LONGEST_VALUE = 100

@@ -30,6 +30,7 @@ X-Winnow-Stamp: verdict=ham
 X-Spam-Other:
 """
 TEST_SPAM = mail.message(body=GTUBE)
+PAST_A_PACKET = b"X-Long: a\n" + (b" " + b"a" * 900 + b"\n") * 100
 
 SENDMAIL_EXTRA = "DAEMON_OPTIONS(`Name=MTA6, Family=inet6, Addr=::1, Port=@PORT@')dnl"
 SENDMAIL_LOGIN = """\
@@ -142,7 +143,13 @@ def test_the_log_names_the_mail_servers_queue_id(site):
 
 
 @pytest.mark.parametrize(
-    "raw", [mail.spam(3), b"From: vip@deals.example\nSubject: cheap pills\n\nwinner\n"], ids=["usual", "bare"]
+    "raw",
+    [
+        mail.spam(3),
+        b"From: vip@deals.example\nSubject: cheap pills\n\nwinner\n",
+        b"Subject: pills\n\nwinner\n",
+    ],
+    ids=["usual", "bare", "without From"],
 )
 def test_the_delivered_copy_scores_as_the_milter_scored_it(site, taught, tmp_path, raw):
     _, copy = site.deliver(raw)
@@ -175,10 +182,19 @@ def test_no_forged_header_is_delivered(site, before):
     assert not re.search(rb"(?i)flag ?:\s*NO|X-Spam-Other|verdict=ham\r", head)
 
 
-@pytest.mark.parametrize("site", [FullPostfix], indirect=True)  # Sendmail by default refuses them
+@pytest.mark.parametrize("site", [FullPostfix], indirect=True)
 def test_a_header_longer_than_a_milter_packet_does_not_skip_the_filter(site):
     with pytest.raises(smtplib.SMTPDataError, match="rejected as spam"):
-        site.server.send(b"X-Long: a\n" + (b" " + b"a" * 900 + b"\n") * 100 + TEST_SPAM)
+        site.server.send(PAST_A_PACKET + TEST_SPAM)
+
+
+@pytest.mark.parametrize("site", [FullSendmail], indirect=True)
+def test_sendmail_by_default_refuses_a_header_that_it_could_not_show_to_a_milter(site):
+    with (
+        Sendmail(site.dovecot, "undefine(`confMAX_HEADERS_LENGTH')dnl") as server,
+        pytest.raises(smtplib.SMTPDataError, match="Headers too large"),
+    ):
+        server.send(PAST_A_PACKET + TEST_SPAM)
 
 
 def test_what_follows_a_header_name_with_8_bits_is_no_header(site):

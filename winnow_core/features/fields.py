@@ -9,7 +9,7 @@ from winnow_core.features.folding import fold
 from winnow_core.features.headers import header_fields
 from winnow_core.features.signs import link_domains, signs
 from winnow_core.message import Message
-from winnow_core.stamp import NO_MESSAGE_ID
+from winnow_core.stamp import UNSET
 
 # Every message ends with these fields, after one for each of its known headers.
 PROSE = ("received", "subject", "text", "hidden", "attachment", "link")
@@ -45,7 +45,7 @@ def fields(message: Message, keep_dates: bool = False) -> Fields:
     lines = _blanks.sub(b" ", folded.encode(errors="replace").translate(_TO_BLANKS))
     top, text, hidden, *rest = (lines if keep_dates else without_dates(lines)).rsplit(b"\n", 4)
     if message.stamp:
-        found += [fact for fact in message.stamp.facts if fact != NO_MESSAGE_ID]
+        found += [fact for fact in message.stamp.facts if fact not in UNSET]
     terms = _joined([" ".join(domains), message.markup, " ".join(found + disguises), order])
     return Fields(
         [*headers, *PROSE, *TERMS],

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import pcre2
 
 from winnow_core.message import Message
-from winnow_core.stamp import NO_MESSAGE_ID, Stamp
+from winnow_core.stamp import UNSET, Stamp
 
 _WHOLE = """
     from sender reply-to to cc errors-to organization x-mailer user-agent x-mimeole
@@ -58,8 +58,8 @@ def header_fields(message: Message) -> dict[str, str]:
             hops.append(value)
     if stamp := message.stamp:
         hops = _as_stamped(hops, stamp)
-        if NO_MESSAGE_ID in stamp.facts:
-            fields.pop("message-id", None)  # Sendmail adds one after the milter has run
+        for fact in UNSET.keys() & stamp.facts:
+            fields.pop(UNSET[fact], None)
     if hops and (route := _hop_noise.sub("", "\n".join(hops))):
         fields["received"] = route
     return fields

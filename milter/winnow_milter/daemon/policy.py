@@ -16,19 +16,18 @@ from winnow_core import Filter
 from winnow_core.errors import UnavailableError, WinnowError
 from winnow_core.message import Message
 from winnow_core.scorer import Scorer
-from winnow_core.stamp import NO_MESSAGE_ID
+from winnow_core.stamp import UNSET
 from winnow_milter.daemon import headers, log
 from winnow_milter.daemon.activity import Entry
 from winnow_milter.daemon.recipients import Recipients
 from winnow_milter.daemon.recorder import Recorder
-from winnow_milter.daemon.transaction import Transaction
+from winnow_milter.daemon.transaction import LONGEST_ADDRESS, Transaction
 from winnow_milter.dnscheck import Checker
 from winnow_milter.settings import Settings
 
 REASONS_SHOWN = 3
 
 _MOST_UNNOTED = 50_000
-_LONGEST_NAME = 320
 
 _logger = logging.getLogger(__name__)
 
@@ -70,6 +69,10 @@ class Policy:
         transaction.lookups.sender(sender.decode(errors="replace").strip("<>"))
 
     def decide(self, transaction: Transaction, queue_id: str) -> Decision:
+        if not transaction.can_be_cleaned and transaction.may_be_refused() and not self._shadow:
+            self._recorder.count("reject")
+            _logger.warning("%s: refused, as it has too many forged headers to remove", queue_id)
+            return Decision(refusal="Too many X-Spam headers")
         try:
             with self._turn:
                 decision = (self._pass if transaction.authenticated else self._judge)(transaction, queue_id)
@@ -79,17 +82,12 @@ class Policy:
                 self._recorder.count("fault")
                 bug = None if isinstance(error, WinnowError) else error
                 _logger.error("%s: delivered unscored after a fault: %s", queue_id, error, exc_info=bug)
-        if self._shadow:
-            return UNTOUCHED
-        if not transaction.can_be_cleaned and transaction.may_be_refused():
-            _logger.warning("%s: refused, as it has too many forged headers to remove", queue_id)
-            return Decision(refusal="Too many X-Spam headers")
-        return decision
+        return UNTOUCHED if self._shadow else decision
 
     def _pass(self, transaction: Transaction, queue_id: str) -> Decision:
-        message_id = transaction.close().header("message-id")[:_LONGEST_NAME]
+        message_id = transaction.close().header("message-id")[:LONGEST_ADDRESS]
         if message_id:
-            self.sent.extend([(message_id, each[:_LONGEST_NAME]) for each in transaction.recipients])
+            self.sent.extend([(message_id, each) for each in transaction.recipients])
         self._recorder.count("authenticated")
         log.write(f"{queue_id}: not scored, as the sender is authenticated")
         return Decision()
@@ -132,8 +130,8 @@ class Policy:
         assert transaction.lookups
         with self._waiting() if authenticate or self._checker.enabled else nullcontext():
             stamp = transaction.lookups.finish(message, authenticate)
-        if not message.header("message-id"):
-            stamp = replace(stamp, facts=(*stamp.facts, NO_MESSAGE_ID))
+        if unset := [fact for fact, name in UNSET.items() if not message.header(name)]:
+            stamp = replace(stamp, facts=(*stamp.facts, *unset))
         return replace(message, stamp=stamp)
 
     def _will_authenticate(self, recipients: Sequence[str], head: bytes) -> bool:

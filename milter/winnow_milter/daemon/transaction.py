@@ -12,6 +12,7 @@ from winnow_milter.daemon.recipients import bare
 from winnow_milter.dnscheck import Session
 
 MOST_RECIPIENTS = 10_000
+LONGEST_ADDRESS = 320
 # A mail server's work to remove headers grows with the square of their number.
 MOST_FORGED = 10_000
 
@@ -48,34 +49,39 @@ class Transaction:
         self.can_be_cleaned = True
         self._places: dict[str, int] = {}
         self._colon = colon
-        self._unread = bytearray()
-        self._top = b""  # how the message begins
+        self._unread: list[bytes] = []
+        self._unread_bytes = 0
+        self._top = b""  # how the first header begins
         self._in_body = False
         self._reader = Reader()
         self.lookups: Session | None = None
 
     def recipient(self, address: bytes) -> None:
         if len(self.recipients) <= MOST_RECIPIENTS:
-            self.recipients.append(bare(address.decode(errors="replace")))
+            self.recipients.append(bare(address.decode(errors="replace"))[:LONGEST_ADDRESS])
 
     def header(self, name: str, value: bytes) -> bool:
         """Says, like `body`, whether so much is waiting that it is time to `read`."""
         if name[:1] in "Xx" and (lowered := name.lower()).startswith(OUR_PREFIXES):
             self._note_forged(lowered)
-        self._unread += b"%b%b%b\n" % (name.encode(), self._colon, value[:_LONGEST_VALUE])
-        return len(self._unread) >= _BATCH
+        line = b"%b%b%b\n" % (name.encode(), self._colon, value[:_LONGEST_VALUE])
+        self._top = self._top or line[:_LONGEST_LINE]
+        self._unread.append(line)
+        self._unread_bytes += len(line)
+        return self._unread_bytes >= _BATCH
 
     def body(self, chunk: bytes) -> bool:
         if not self._in_body:
             self._in_body = True
-            self._unread += b"\n"
+            self._unread.append(b"\n")
         if not self.authenticated:
-            self._unread += chunk
-        return len(self._unread) >= _BATCH
+            self._unread.append(chunk)
+            self._unread_bytes += len(chunk)
+        return self._unread_bytes >= _BATCH
 
     def read(self) -> None:
-        chunk, self._unread = bytes(self._unread), bytearray()
-        self._top = self._top or chunk[:_LONGEST_LINE]
+        chunk = b"".join(self._unread)  # a full chunk of the body is not copied
+        self._unread, self._unread_bytes = [], 0
         self._reader.feed(chunk)
         if self.lookups:
             try:
