@@ -100,6 +100,13 @@ def test_a_mail_server_that_goes_away_or_talks_nonsense_harms_no_other_session(t
         assert "Traceback" not in milter.log and "starting another" not in milter.log
 
 
+def test_a_log_that_nobody_reads_holds_up_no_mail(altered):
+    winnow = altered("import os\nos.dup2(os.pipe()[1], 2)")
+    with winnow.serve() as milter:
+        assert {verdict(ask(milter, SPAM, queue_id="Q" * 1000)) for _ in range(100)} == {"spam"}
+        assert milter.stop() == 0
+
+
 @pytest.mark.parametrize(
     "harm", [os.unlink, lambda path: os.truncate(path, 1000)], ids=["deleted", "truncated"]
 )

@@ -7,6 +7,7 @@ import stat
 import tempfile
 import time
 from datetime import date
+from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -55,6 +56,32 @@ def test_recent_messages_are_found_by_either_id_and_counted(trained):
     assert not any(
         stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [activity.folder, *activity.folder.iterdir()]
     )
+
+
+def test_explain_finds_a_message_that_the_running_milter_scored_by_either_id(trained):
+    with trained.serve() as milter:
+        added = ask(milter, mail.spam(Message_ID="<wanted@example.net>"), queue_id="4WANTED").added
+        ask(milter, mail.ham(), queue_id="4LATER")
+        wait_for(lambda: Activity(trained.state).find("4LATER"))
+        for name in ("4WANTED", "<wanted@example.net>", "wanted@example.net"):
+            (found,) = trained.json("explain", name)
+            assert found["verdict"] == found["on_arrival"]["verdict"] == "spam"
+            assert found["score"] == pytest.approx(float(added["X-Spam-Score"]), abs=0.1)
+        assert "no recent message" in trained("explain", "4OTHER", status=None).stderr
+
+
+def test_an_overlong_recipient_is_recorded_clipped(trained):
+    with trained.serve() as milter:
+        ask(milter, mail.ham(), ["a" * 50_000 + "@example.org"], queue_id="4LONG")
+        assert wait_for(lambda: Activity(trained.state).find("4LONG")).users == ("a" * 320,)
+
+
+def test_no_room_for_the_metrics_costs_neither_the_worker_nor_the_record(tmp_path):
+    with Path("/dev/full").open("r+b") as totals:
+        recorder = Recorder(tmp_path, MilterSettings(), totals.fileno())
+        recorder.count("authenticated")
+        recorder.flush()
+    assert Activity(tmp_path).summary().verdicts == {"authenticated": 1}
 
 
 def test_forgetting_a_user_erases_their_text_and_no_one_elses(tmp_path):

@@ -4,7 +4,7 @@ import fcntl
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -21,6 +21,12 @@ def add(descriptor: int, counts: Mapping[str, int]) -> None:
         total = _load(descriptor)
         total.update(counts)
         os.ftruncate(descriptor, os.pwrite(descriptor, msgspec.json.encode(total), 0))
+
+
+def add_if_possible(descriptor: int, counts: Mapping[str, int]) -> None:
+    """For the metrics, which are not worth a process and its sessions when no space is left."""
+    with suppress(OSError):
+        add(descriptor, counts)
 
 
 def _load(descriptor: int) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import select
 import sys
 import time
 from contextlib import suppress
@@ -11,19 +12,28 @@ from types import TracebackType
 from winnow_core.errors import WinnowError
 
 REPEAT_SECONDS = 60
+STALL_SECONDS = 1.0
 
 _logger = logging.getLogger(__name__)
 _JOURNALED = "JOURNAL_STREAM" in os.environ  # systemd's journal dates each line itself
+_stalled = False
 
 
 def write(line: str) -> None:
-    """One line, in one system call, so that the lines of several processes never mix."""
+    """One line, in one system call, so that the lines of several processes never mix.
+
+    Mail matters more than its log, so lines are dropped while the log's reader is gone or has stalled.
+    """
+    global _stalled
     if not line.isprintable():
         line = ascii(line)[1:-1]
     if not _JOURNALED:
         line = _dated(int(time.time())) + line
-    with suppress(OSError):  # mail matters more than its log
-        os.write(2, f"{line}\n".encode())
+    with suppress(OSError):
+        _, room, _ = select.select([], [2], [], 0 if _stalled else STALL_SECONDS)
+        _stalled = not room
+        if room:
+            os.write(2, f"{line}\n".encode())
 
 
 def start() -> None:

@@ -67,7 +67,7 @@ class Recorder:
     def flush(self, to_disk: bool = True) -> None:
         day = self._tally() if self._scored or self._unscored else None
         if day:
-            counts.add(self._totals, day)
+            counts.add_if_possible(self._totals, day)
         if not to_disk:
             return
         if day:

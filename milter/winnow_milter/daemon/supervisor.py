@@ -90,7 +90,7 @@ class Supervisor:
             if not child.leave_by:
                 end = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
                 _logger.error("%s %d %s; starting another", child.name, child.pid, end)
-                counts.add(self._channels.totals, {"died": 1})
+                counts.add_if_possible(self._channels.totals, {"died": 1})
                 self._spawn_at[child.name] = child.born + RESPAWN_SECONDS
 
     def _spawn(self) -> None:
