@@ -1,5 +1,6 @@
 """The DNS evidence in the running milter, behind real mail servers, and in lessons."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -8,7 +9,7 @@ import pytest
 from tests import mail
 from tests.dnscheck.world import BANK, BOT, RELAY, STRANGER, authenticated, letter
 from tests.servers.dns import Delay, signed
-from tests.servers.milter_client import ask, verdict
+from tests.servers.milter_client import ask, logged, verdict
 from tests.servers.postfix import Postfix
 from tests.servers.process import wait_for
 from tests.servers.smtp import crlf
@@ -111,6 +112,12 @@ def test_lessons_on_delivered_copies_teach_what_the_answers_mean(serve, trained,
         assert "spf:fail" in trained("tokens", spam).stdout
         trained("train", "--ham", ham, "--spam", spam)
         wait_for(lambda: judged(99, forged)[0] > judged(99, real)[0] + 1)
+
+
+def test_the_workers_own_test_message_asks_nothing_of_the_dns(serve, asked):
+    with serve(authenticate=True, lists=["dbl"]) as milter:
+        logged(milter, "ready")  # so it has been scored
+    assert [name for name in asked() if not re.search(r"\b(test|invalid)\.dbl\.", name)] == []
 
 
 def test_with_a_dead_resolver_mail_is_scored_on_its_content(serve, dnsmasq):

@@ -13,12 +13,13 @@ from winnow_milter.site import Site
 # In memory if possible, so that the milter can start when the disk is full.
 SCRATCH = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
+# It names no public domain, so that it asks nothing of the DNS and never waits for it.
 PROBE = b"""\
-From: probe@example.org
+From: probe@localhost
 Subject: Is the filter working?
 Content-Type: text/html
 
-<p>Each worker scores <a href="https://example.org/">this message</a>, to prove that it can.</p>
+<p>Each worker scores <a href="https://probe.localhost/">this message</a>, to prove that it can.</p>
 """
 
 

@@ -50,9 +50,7 @@ class Content:
         if self._hashes is None:
             self._held += chunk
             if len(self._held) > HELD_BYTES:
-                hashes = self._hashed()
-                if hashes and self._worth_hashing and not self._worth_hashing(self.whole_head().block):
-                    hashes.clear()
+                self._hashed(self._worth_hashing)
         else:
             for each in self._hashes.values():
                 each.update(chunk)
@@ -76,9 +74,12 @@ class Content:
         """At the message's end, the SHA-256 of each form that a signature names, by whether it is relaxed."""
         return {relaxed: each.digest() for relaxed, each in self._hashed().items()}
 
-    def _hashed(self) -> "dict[bool, BodyHash]":
+    def _hashed(self, worth_it: Callable[[bytes], bool] | None = None) -> "dict[bool, BodyHash]":
         if self._hashes is None:
-            forms = {is_relaxed(each) for each in self.whole_head().values(b"dkim-signature")}
+            head = self.whole_head()
+            forms = {is_relaxed(each) for each in head.values(b"dkim-signature")}
+            if forms and worth_it and not worth_it(head.block):
+                forms.clear()
             self._hashes = {relaxed: BodyHash(relaxed) for relaxed in forms}
             held, self._held = bytes(self._held), bytearray()
             self.feed(held)
