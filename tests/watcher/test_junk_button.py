@@ -7,6 +7,7 @@ import pytest
 
 from tests import mail
 from tests.watcher.person import false_alarm, missed, scored, unscored, verdict_headers
+from winnow_milter.watcher.moves import Sightings
 
 seen_or_not = pytest.mark.parametrize("seen", [True, False], ids=["after a look", "between two looks"])
 
@@ -103,6 +104,18 @@ def test_sieve_never_teaches_beside_a_program_that_fetches_and_deletes_mail(alic
     assert alice.taught() == []
 
 
+def test_sieve_never_teaches_when_counts_agree_by_chance_over_a_long_pause(alice):
+    pupil = alice.new_watch().pupil
+    sightings = pupil.recall(Sightings)
+    sightings.looked -= 3600
+    pupil.remember(sightings)
+    alice.flags(alice.receives(scored(mail.ham(), "ham")), "INBOX", r"\Deleted")
+    alice.client.expunge()
+    alice.receives(filtered())
+    alice.look()
+    assert alice.taught() == []
+
+
 def test_a_move_is_told_from_a_delivery_by_sieve_beside_it(alice):
     raw = alice.receives(missed())
     time.sleep(2.1)  # the server's dates are in whole seconds
@@ -137,6 +150,21 @@ def test_spam_that_is_sent_again_and_gets_through_teaches_no_ham(alice):
     alice.receives(scored(mail.spam(), "ham"))
     alice.look()
     assert alice.taught() == []
+
+
+def test_uploading_a_corrected_message_again_does_not_reverse_the_lesson(alice):
+    raw = alice.has(missed(), "Misfiled")
+    alice.look()
+    alice.has(raw, days_old=0)
+    alice.look()
+    assert (alice.taught(), alice.finds(raw)) == (["spam"], ["INBOX", "Junk"])
+
+
+def test_mail_that_only_x_spam_status_flags_is_rescued_between_two_looks(alice):
+    raw = alice.has(b"X-Spam-Status: Yes, score=9.0\n" + mail.ham(), "Junk", 0)
+    alice.moves(raw, "Junk", "INBOX")
+    alice.look()
+    assert alice.taught() == ["ham"]
 
 
 def test_an_import_teaches_nothing(alice):

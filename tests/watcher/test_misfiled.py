@@ -92,6 +92,14 @@ def test_mail_that_we_never_scored_is_the_opposite_of_where_it_lay(newcomer):
     assert (person.taught(spam), person.taught(ham)) == (["spam"], ["ham"])
 
 
+def test_unscored_mail_from_junk_is_traced_beside_another_drag_that_was_never_seen(alice):
+    ham, spam = alice.has(unscored(mail.ham()), "Junk", 0), alice.receives(missed())
+    alice.moves(ham, "Junk")
+    alice.moves(spam, "INBOX")
+    alice.look()
+    assert (alice.finds(ham), alice.finds(spam)) == (["INBOX"], ["Junk"])
+
+
 @pytest.mark.parametrize(
     ("raw", "label", "folder"),
     [
@@ -99,8 +107,9 @@ def test_mail_that_we_never_scored_is_the_opposite_of_where_it_lay(newcomer):
         (missed(), "spam", "Junk"),
         (false_alarm(), "ham", "INBOX"),
         (b"X-Spam-Status: Yes, score=9.0\n" + unscored(mail.ham()), "ham", "INBOX"),
+        (unscored(b"X-Spam-Flag: YES\n" + mail.ham()), "ham", "INBOX"),
     ],
-    ids=["never scored", "stamped ham", "stamped spam", "X-Spam-Status"],
+    ids=["never scored", "stamped ham", "stamped spam", "X-Spam-Status", "flagged by another filter"],
 )
 def test_mail_that_arrives_by_append_is_learned(alice, raw, label, folder):
     alice.has(raw, "Misfiled")

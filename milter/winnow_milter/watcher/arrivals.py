@@ -40,7 +40,7 @@ def look(connection: Connection, layout: Layout, sightings: Sightings) -> tuple[
         if not attempt or (latest := connection.survey()) == layout:
             break
         layout = latest
-    arrivals = sightings.trace(changes)
+    arrivals = sightings.trace(changes, began)
     sightings.looked, sightings.folders = began, layout.folders
     return layout, arrivals
 
@@ -50,12 +50,14 @@ def learn_from_moves(connection: Connection, pupil: Pupil, arrivals: list[Arriva
     moves.sort(key=lambda move: move[0].folder.name)
     for (folder, label), group in groupby(moves, key=lambda move: (move[0].folder, move[1])):
         connection.open(folder)
-        for batch in fetching.batches([arrival.item for arrival, _ in group]):
-            examples = [
-                (message, label, pupil.receipt(folder, item))
-                for item, message in fetching.messages(connection, batch)
-                if pupil.standing(message) != (label, True)
-            ]
+        for batch in fetching.batches([arrival for arrival, _ in group]):
+            uploads = {each.item for each in batch if each.is_upload}
+            examples = []
+            for item, message in fetching.messages(connection, [each.item for each in batch]):
+                standing, corrected = pupil.standing(message)
+                # It takes a move to reverse a correction. Another copy of the message is not enough.
+                if not corrected or (standing != label and item not in uploads):
+                    examples.append((message, label, pupil.receipt(folder, item)))
             pupil.learn(examples, "correction", f"a move to {folder.name}")
 
 

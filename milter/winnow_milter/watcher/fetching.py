@@ -1,7 +1,6 @@
 """Reads mail from the open folder in bounded memory. A message that cannot be had is left out."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -11,19 +10,21 @@ import xxhash
 from imapclient.datetime_util import parse_to_datetime
 
 from winnow_core import limits
+from winnow_core.lesson import Label
 from winnow_core.message import Message
 from winnow_core.reading.mime import Reader
 from winnow_milter.watcher.connection import DELETED, Connection
 from winnow_milter.watcher.login import DroppedError, RefusedError
-from winnow_milter.watcher.provenance import vetted
+from winnow_milter.watcher.provenance import verdict_in, vetted
 
 T = TypeVar("T")
 
 BATCH = 200
 
 _BATCH_BYTES = limits.MIB
-_FIELDS = "BODY.PEEK[HEADER.FIELDS (RECEIVED MESSAGE-ID DATE FROM SUBJECT X-SPAM-FLAG)]<0.16384>"
-_FLAGGED = re.compile(rb"^x-spam-flag:\s*yes", re.I | re.M)
+_FIELDS = (
+    "BODY.PEEK[HEADER.FIELDS (RECEIVED MESSAGE-ID DATE FROM SUBJECT X-SPAM-FLAG X-SPAM-STATUS)]<0.16384>"
+)
 
 _logger = logging.getLogger(__name__)
 
@@ -36,10 +37,14 @@ class Item(msgspec.Struct, frozen=True):
     size: int = 0
     arrived: float = 0.0
     lag: float | None = None  # from delivery to its being put in this folder, if the server says
-    flagged: bool = False  # by the header that Sieve files on, whoever wrote it
+    claim: Label | None = None  # of the headers that Sieve files on, whoever wrote them
     read: bool = False
     answered: bool = False
     deleted: bool = False
+
+    @property
+    def flagged(self) -> bool:
+        return self.claim == "spam"
 
 
 def items(connection: Connection, uids: Sequence[int], *, marks: bool = True) -> list[Item]:
@@ -125,7 +130,7 @@ def _item(uid: int, data: dict[bytes, Any]) -> Item:
         size=data.get(b"RFC822.SIZE", 0),
         arrived=arrived,
         lag=parse_to_datetime(saved, normalise=False).timestamp() - arrived if saved else None,
-        flagged=bool(_FLAGGED.search(fields)),
+        claim=verdict_in(fields.decode("latin-1")),
         read=rb"\Seen" in flags,
         answered=rb"\Answered" in flags,
         deleted=DELETED in flags,

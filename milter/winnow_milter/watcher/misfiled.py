@@ -126,7 +126,8 @@ class Misfiled:
     def _standing(self, item: Item, message: Message) -> Label:
         """The verdict that the user objects to."""
         came_from = self._sightings.where(item.mark)
-        placed: Label = "spam" if came_from == "junk" else "ham"
+        # Sieve files on any filter's headers, so they tell where a message lay if we did not see it there.
+        placed: Label = "spam" if came_from == "junk" or (came_from is None and item.flagged) else "ham"
         label, corrected = self._pupil.standing(message)
         if corrected and came_from in ("junk", "ordinary"):
             # The copy that was corrected lies where its lesson says. One that lay elsewhere is another copy.

@@ -17,6 +17,7 @@ from winnow_milter.watcher.folders import INBOX, Folder, Position, Role
 MARKS_KEPT = 2_500  # of Junk, and as many of all other folders
 
 _CLOCK_SLACK = 60.0
+_BRIEF_SECONDS = 120.0  # between two looks that are further apart, counts may agree by chance
 _SIEVE_LAG = 1.0  # the server's dates are in whole seconds
 _BY_HAND = 20  # more old mail than this, which has left no folder, is an import
 
@@ -32,6 +33,7 @@ class Arrival(msgspec.Struct):
     item: Item
     in_known_folder: bool
     origin: Role | None = None
+    is_upload: bool = False  # dated now, while the copy that we saw has stayed
 
 
 class Sightings(msgspec.Struct):
@@ -75,7 +77,7 @@ class Sightings(msgspec.Struct):
             earlier = {name: old for name, old in earlier.items() if folders[name].role != "junk"}
         return {name: earlier[name].position if name in earlier else None for name in folders}
 
-    def trace(self, changes: Iterable[Change]) -> list[Arrival]:
+    def trace(self, changes: Iterable[Change], now: float) -> list[Arrival]:
         """The arrivals, oldest first, each with its origin if that is known. Remembers where they are now."""
         lost: Counter[Role] = Counter()  # messages that have left
         passed: Counter[Role] = Counter()  # those of them that came after the last look
@@ -91,11 +93,18 @@ class Sightings(msgspec.Struct):
 
         unseen = self._recognise(arrivals, lost)
         _trace_old([each for each in unseen if self._is_old(each.item)], lost)
-        _trace_new([each for each in unseen if not self._is_old(each.item)], passed)
+        new = [each for each in unseen if not self._is_old(each.item)]
+        _trace_new(new, passed, is_brief=now - self.looked < _BRIEF_SECONDS)
+        # Scored mail most likely lay where delivery put it, which leaves fewer places for the rest.
+        unexplained = lost - Counter[Role](
+            "junk" if each.item.flagged else "ordinary"
+            for each in unseen
+            if each.folder.role == "misfiled" and each.item.claim
+        )
         for each in arrivals:
             if each.folder.role != "misfiled":
                 self.see(each.item.mark, each.folder.role)
-            elif origin := each.origin or _only_loser(lost):
+            elif origin := each.origin or _only_loser(lost if each.item.claim else unexplained or lost):
                 self.see(each.item.mark, origin)
         return arrivals
 
@@ -112,6 +121,7 @@ class Sightings(msgspec.Struct):
             if each.origin == "junk" and each.folder.role == "ordinary" and junk_is_untouched:
                 each.origin = "ordinary"
             if each.origin:
+                each.is_upload = lost[each.origin] <= 0 and each.item.arrived >= math.floor(self.looked)
                 lost[each.origin] -= 1
             else:
                 unseen.append(each)
@@ -136,7 +146,7 @@ def _trace_old(arrivals: list[Arrival], lost: Counter[Role]) -> None:
             each.origin = "junk"
 
 
-def _trace_new(arrivals: list[Arrival], passed: Counter[Role]) -> None:
+def _trace_new(arrivals: list[Arrival], passed: Counter[Role], *, is_brief: bool) -> None:
     """Mail that is not where delivery puts it may have passed through there, or Sieve may have filed it."""
     strays: dict[Role, list[Arrival]] = {
         "junk": [each for each in arrivals if each.item.flagged and each.folder.role != "junk"],
@@ -146,7 +156,7 @@ def _trace_new(arrivals: list[Arrival], passed: Counter[Role]) -> None:
         count = max(0, passed[origin])
         bar = max([_SIEVE_LAG, *sorted(map(_lag, suspects), reverse=True)[count:]])
         for each in suspects:
-            if len(suspects) == count or _lag(each) > bar:
+            if _lag(each) > bar or (len(suspects) == count and (is_brief or each.item.lag is None)):
                 each.origin = origin
 
 

@@ -26,7 +26,7 @@ _RECEIVED = re.compile(r"^received: .*", re.M)
 _BY_LMTP = re.compile(r"received: from \S+ \([^()]*\) by \S+ (?:\([^()]*\) )?with LMTP", re.I)
 _ADDRESS = re.compile(r"[\[(](?:IPv6:)?([0-9a-f.:]+)[\])]", re.I)
 _STAMP = re.compile(rf"^{stamp.HEADER.lower()}: ", re.M)
-_VERDICT = re.compile(r"^x-spam-(?:flag|status): (yes|no)\b", re.I | re.M)
+_VERDICT = re.compile(r"^x-spam-(?:flag|status):\s*(yes|no)\b", re.I | re.M)
 
 
 def vetted(message: Message) -> Message:
@@ -40,9 +40,13 @@ def verdict_given(message: Message) -> Label | None:
     """What a vetted message was delivered as, or nothing if we never scored it."""
     if message.stamp and message.stamp.verdict:
         return "spam" if message.stamp.verdict in ("spam", "reject") else "ham"
-    if found := _VERDICT.search(_written_here(message)):
-        return "spam" if found[1].lower() == "yes" else "ham"
-    return None
+    return verdict_in(_written_here(message))
+
+
+def verdict_in(headers: str) -> Label | None:
+    """What the X-Spam headers among these say, whoever wrote them. One yes is enough, as it is for Sieve."""
+    answers = {answer.lower() for answer in _VERDICT.findall(headers)}
+    return "spam" if "yes" in answers else "ham" if answers else None
 
 
 def _written_here(message: Message) -> str:
