@@ -1,5 +1,6 @@
 """How the watcher is doing. It is kept in the journal, so that every machine can tell."""
 
+import time
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 TROUBLES_KEPT = 100
 
 _KEY = "watcher 1"
+_SILENT_SECONDS = 120
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -18,6 +20,11 @@ class Health(msgspec.Struct, frozen=True):
     mailboxes: int
     troubled: int
     troubles: dict[str, str]  # by mailbox; the server's words are among these
+    stopped: bool = False  # whether the watcher wrote this as it ended
+
+    @property
+    def is_running(self) -> bool:
+        return not self.stopped and time.time() - self.at < _SILENT_SECONDS
 
 
 def read(journal: "Journal") -> Health | None:

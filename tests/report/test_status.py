@@ -43,6 +43,7 @@ def test_a_dragged_message_shows_with_its_new_verdict(trained, dovecot):
     assert "running on 1 mailbox;" in shown
     assert shown.splitlines()[-1].split()[3:8] == ["alice", "taught", "spam", "now", "spam"]
     assert shown.endswith("Choir news\n")
+    assert "The watcher is not running" in trained("status").stdout
 
 
 def test_a_busy_site_fits_one_screen_and_mail_cannot_steer_the_terminal(trained, scored):

@@ -1,6 +1,5 @@
 """Is it working, and did it learn? The facts are read from the state, which this leaves as it is."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -21,7 +20,6 @@ from winnow_milter.site import Site
 
 DAYS = 7
 _CORRECTIONS, _DISAGREEMENTS = 5, 3
-_SILENT_SECONDS = 120  # a watcher reports every few seconds
 
 
 class Taught(msgspec.Struct, frozen=True):
@@ -129,9 +127,8 @@ def has_journal(site: Site) -> bool:
 
 def message_line(message: Message) -> tuple[str, str]:
     """Sender and subject; for an SMS, the text."""
-    return message.header("from")[:200], (message.header("subject") if message.headers else message.text)[
-        :200
-    ]
+    subject = message.header("subject") if message.headers else message.text
+    return message.header("from")[:200], subject[:200]
 
 
 def _read_journal(status: Status, site: Site, spam_filter: Filter, user: str | None) -> None:
@@ -144,7 +141,7 @@ def _read_journal(status: Status, site: Site, spam_filter: Filter, user: str | N
         latest = journal.entries(origin="correction", user=user, limit=_CORRECTIONS)
         status.corrections = [Taught.of(record, spam_filter) for record in latest]
     status.lessons = lessons
-    if status.mailboxes and time.time() - status.mailboxes.at < _SILENT_SECONDS:
+    if status.mailboxes and status.mailboxes.is_running:
         status.watcher = "running"
     else:
         status.watcher = "stopped" if site.settings.imap.accounts else "off"

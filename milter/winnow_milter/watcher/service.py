@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Self
 
@@ -44,6 +45,9 @@ class Service:
     def __exit__(self, *error: object) -> None:
         self._stopping.set()
         self.crew.stop(_STOP_SECONDS)
+        if self._acting:
+            with suppress(WinnowError):
+                self._report(stopped=True)
         self._lease.release()
 
     @property
@@ -129,12 +133,11 @@ class Service:
         self._unlisted = unlisted
         self.crew.enlist(accounts.distinct(each for listed in self._listed.values() for each in listed))
 
-    def _report(self) -> None:
+    def _report(self, *, stopped: bool = False) -> None:
         journal, troubles = self._filter.journal, self.troubles
         success = self.crew.last_success
         if success is None and (earlier := health.read(journal)):
             success = earlier.last_success
         some = dict(islice(troubles.items(), health.TROUBLES_KEPT))
-        health.write(
-            journal, health.Health(time.time(), success, len(self.crew.watches), len(troubles), some)
-        )
+        state = health.Health(time.time(), success, len(self.crew.watches), len(troubles), some, stopped)
+        health.write(journal, state)
