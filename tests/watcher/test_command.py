@@ -26,11 +26,6 @@ def corrected(person, raw, folder="Junk"):
     return person.taught(raw)
 
 
-def troubles(person):
-    found = health.read(person.filter.journal)
-    return found.troubles if found else {}
-
-
 def test_without_accounts_it_says_what_to_do(winnow):
     assert "imap.accounts" in winnow("watch", status=1).stderr
 
@@ -64,39 +59,6 @@ def test_idle_wakes_it_and_it_outlives_a_dropped_connection_and_a_deleted_folder
         assert "Another watcher is at work" in winnow("watch", "--once").stdout
         assert watcher.stop() == 0
         assert "Traceback" not in watcher.log
-
-
-def test_a_silently_dead_connection_is_replaced(winnow, alice, proxied):
-    proxy = proxied(alice)
-    with watching(winnow, alice, poll_seconds=0.2, timeout_seconds=2) as watcher:
-        wait_for(lambda: proxy.count(b" IDLE"), "IDLE")
-        proxy.silence()
-        assert corrected(alice, alice.has(missed(), "Misfiled")) == ["spam"]
-        assert "does not answer" in watcher.log
-
-
-def test_without_idle_it_polls(winnow, newcomer, proxied):
-    person = newcomer(capabilities="IMAP4rev1 MOVE")
-    proxy = proxied(person)
-    with watching(winnow, person, poll_seconds=0.1):
-        wait_for(lambda: proxy.count(b" STATUS") > 30, "some polls")
-        assert corrected(person, person.has(missed(), "Misfiled")) == ["spam"]
-    assert not proxy.count(b" IDLE")
-
-
-def test_a_wrong_password_is_reported_and_may_be_mended_without_a_restart(winnow, alice, proxied, tmp_path):
-    proxy, password = proxied(alice), tmp_path / "password"
-    password.write_text("mistyped")
-    alice.account["password_file"] = str(password)
-    raw = alice.has(missed(), "Misfiled")
-    began = time.monotonic()
-    with watching(winnow, alice, poll_seconds=0.1, timeout_seconds=10) as watcher:
-        assert "was refused" in str(wait_for(lambda: troubles(alice), "a report"))
-        password.write_text(PASSWORD)
-        assert corrected(alice, raw) == ["spam"]
-        wait_for(lambda: not troubles(alice), "the all-clear")
-        assert proxy.count(b"AUTHENTICATE") <= 1 + (time.monotonic() - began) / 5
-        assert "mistyped" not in watcher.log
 
 
 def test_mailboxes_take_turns_on_few_connections_beside_one_that_hangs(winnow, newcomer, proxied, tmp_path):

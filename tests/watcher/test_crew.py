@@ -1,0 +1,67 @@
+"""Connections that last: the watcher's threads on a real Dovecot, in the test's own process."""
+
+import time
+from contextlib import contextmanager
+
+from tests.servers.dovecot import PASSWORD
+from tests.servers.process import wait_for
+from tests.watcher.person import imap_settings, missed
+from winnow_milter.watcher.accounts import mailboxes
+from winnow_milter.watcher.crew import Crew
+
+LOGIN_PAUSE = 0.3
+
+
+@contextmanager
+def watching(person, **options):
+    settings = imap_settings(person.account, poll_seconds=0.05, **options)
+    crew = Crew(person.filter, settings, once=False)
+    crew.enlist(mailboxes(settings.accounts[0]))
+    crew.act(True)
+    try:
+        yield crew
+    finally:
+        crew.stop(60)
+
+
+def filed(person):
+    wait_for(lambda: person.uids("Junk"), "the message to reach Junk")
+    return person.taught()
+
+
+def test_a_silently_dead_connection_is_replaced(alice, proxied, caplog):
+    proxy = proxied(alice)
+    with watching(alice, timeout_seconds=1):
+        wait_for(lambda: proxy.count(b" IDLE"), "IDLE")
+        proxy.silence()
+        alice.has(missed(), "Misfiled")
+        assert filed(alice) == ["spam"]
+    assert "does not answer" in caplog.text
+
+
+def test_without_idle_it_polls(newcomer, proxied):
+    person = newcomer(capabilities="IMAP4rev1 MOVE")
+    proxy = proxied(person)
+    with watching(person):
+        wait_for(lambda: proxy.count(b" STATUS") > 30, "some polls")
+        person.has(missed(), "Misfiled")
+        assert filed(person) == ["spam"]
+    assert not proxy.count(b" IDLE")
+
+
+def test_a_wrong_password_is_reported_and_may_be_mended_without_a_restart(
+    alice, proxied, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("winnow_milter.watcher.rota._FIRST_LOGIN_PAUSE", LOGIN_PAUSE)
+    proxy, password = proxied(alice), tmp_path / "password"
+    password.write_text("mistyped")
+    alice.account["password_file"] = str(password)
+    alice.has(missed(), "Misfiled")
+    began = time.monotonic()
+    with watching(alice) as crew:
+        assert "was refused" in str(wait_for(lambda: crew.troubles, "a report"))
+        password.write_text(PASSWORD)
+        assert filed(alice) == ["spam"]
+        wait_for(lambda: not crew.troubles, "the all-clear")
+    assert proxy.count(b"AUTHENTICATE") <= 1 + (time.monotonic() - began) / LOGIN_PAUSE
+    assert "was refused" in caplog.text and "mistyped" not in caplog.text
