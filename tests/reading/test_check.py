@@ -24,7 +24,7 @@ def test_a_message_scores_the_same_from_a_file_and_from_a_pipe(trained, tmp_path
 
 def test_a_text_is_scored_and_an_untrained_filter_says_so(winnow):
     done = winnow("check", "--text", "Claim your prize")
-    assert done.stdout.split()[::2] == ["unsure", "text"]
+    assert done.stdout.split()[::2] == ["ham", "text"]
     assert "winnow train" in done.stderr
 
 

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import mailbox
+import multiprocessing
 import os
 import re
 
@@ -165,6 +166,18 @@ def test_a_missing_file_and_an_empty_folder_are_named(tmp_path):
         list(mailboxes.read(tmp_path))
 
 
+def test_mail_that_is_named_like_bookkeeping_is_read(saved, tmp_path):
+    saved(MESSAGES[0], "courier-delivery.eml")
+    saved(MBOXO, "dovecot-list.mbox")
+    assert len(list(mailboxes.read(tmp_path))) == 4
+
+
+def test_an_empty_message_in_an_index_is_named(saved, caplog):
+    saved(b"", "nothing")
+    assert len(list(mailboxes.read_index(saved("ham nothing")))) == 1
+    assert "nothing is empty" in caplog.text
+
+
 def test_an_index_may_come_from_windows(saved):
     saved(MESSAGES[0], "data/a b")
     saved(MESSAGES[2], "data/c")
@@ -219,6 +232,28 @@ def test_an_open_quotation_mark_swallows_no_row(saved):
     assert read_texts(saved('ham\t"Hi\nspam\tWin"\n')) == [("ham", '"Hi'), ("spam", 'Win"')]
 
 
+@pytest.mark.parametrize(
+    "table", ['0\t"Hi\n1\tWin"\n', '"Hi\tham\nWin"\tspam\n', '7\tham\t"Hi\n8\tspam\tWin"']
+)
+def test_an_open_quotation_mark_swallows_no_row_in_other_layouts(saved, table):
+    assert [label for label, _ in read_texts(saved(table))] == ["ham", "spam"]
+
+
+def test_a_text_of_several_lines_may_come_before_its_label(saved):
+    assert read_texts(saved('"a\nb"\tham\nc\tspam')) == [("ham", "a\nb"), ("spam", "c")]
+
+
+def test_a_title_tells_the_labels_from_another_column_of_flags(saved):
+    assert read_texts(saved("read,label,text\n1,0,a\n0,1,b")) == [("ham", "a"), ("spam", "b")]
+
+
+def test_a_row_that_may_be_titles_or_data_is_named(saved, caplog):
+    assert read_texts(saved("label,text\nham,a")) == [("ham", "a")]
+    assert not caplog.text
+    assert read_texts(saved("垃圾,中奖\nham,a")) == [("ham", "a")]
+    assert "line 1 is taken for titles" in caplog.text
+
+
 ROWS = st.lists(
     st.tuples(st.sampled_from(["ham", "spam"]), st.text('xé ,;\t"\n').map("a{}z".format)), min_size=1
 )
@@ -241,6 +276,13 @@ def test_what_a_csv_writer_saves_comes_back(tmp_path_factory, rows, delimiter, q
         ("ham,a\nhma,b\nspam,c", "line 2: the label is 'hma'"),
         ("label,text\nham.,a\nspam,b", "line 2: the label is 'ham.'"),
         ("spma,win a prize\nham,b", "line 1: the label is 'spma'"),
+        ("label,text\njunk,中奖\nham,b", "line 2: the label is 'junk'"),
+        ("label,text\n,win\nham,b", "line 2: the label is ''"),
+        ("My texts\nspma,read this message now\nham,b", "line 2: the label is 'spma'"),
+        ("v1,v2\nsapm,中奖\nham,b", "line 2: the label is 'sapm'"),
+        ("ham,a\n#N/A,win\nspam,b", "line 2: the label is '#n/a'"),
+        ("ham,a,1\nspma,b,1\nspam,c,0", "line 2: the label is 'spma'"),
+        ("text,is_ham\na,1\nb,0", "1 and true mean spam"),
         ("ham,a\nspam,größer".encode("cp1252"), "line 2: not UTF-8"),
         (b"PK\3\4", "save it as CSV"),
     ],
@@ -266,6 +308,28 @@ def test_endless_input_streams_and_an_error_comes_in_its_place(three_cores):
     with pytest.raises(ZeroDivisionError):
         results += in_order(lambda number: 1 / (2000 - number), range(10**12))
     assert len(results) == 2000
+
+
+def test_work_ends_though_another_process_has_inherited_its_pipes(three_cores):
+    results = in_order(abs, range(5000))
+    assert 2000 in results
+    context = multiprocessing.get_context("fork")
+    done = context.Event()
+    bystander = context.Process(target=done.wait, args=[30])
+    bystander.start()
+    assert list(results)[-1] == 4999
+    assert bystander.is_alive()
+    done.set()
+    bystander.join()
+
+
+def total(count):
+    return sum(in_order(abs, range(count)))
+
+
+def test_the_worker_of_a_pool_does_the_work_itself(three_cores):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(total, [1000]) == 499_500
 
 
 def test_a_dead_worker_is_reported(three_cores):

@@ -1,5 +1,6 @@
 """`winnow train`, and the order in which it teaches."""
 
+import mailbox
 import re
 
 import pytest
@@ -92,6 +93,20 @@ def test_a_message_given_as_both_is_ham_and_a_second_run_changes_nothing(cli, op
         {"ham": 0, "spam": 0, "known": 41, "conflicts": 1, "trimmed": 0}
     ]
     assert open_filter().standing(HAM[3]).label == "ham"
+
+
+@pytest.mark.parametrize("folder", ["Junk", "Unwanted"])
+def test_spam_inside_the_maildir_of_ham_stays_spam(cli, tmp_path, caplog, folder):
+    inbox = mailbox.Maildir(tmp_path / "Maildir")
+    for name, raws in {folder: SPAM[:3], "Trash": SPAM[3:], "Lists": HAM[:4]}.items():
+        for raw in raws:
+            inbox.add_folder(name).add(raw)
+    inbox.add(HAM[4])
+    [trained] = cli(
+        "train", "--spam", tmp_path / f"Maildir/.{folder}", "--ham", tmp_path / "Maildir", "--json"
+    )
+    assert (trained["spam"], trained["ham"], trained["conflicts"]) == (3, 5, 0)
+    assert ".Trash is not taken for ham" in caplog.text
 
 
 def test_an_index_keeps_its_order_whatever_the_dates(cli, open_filter, tmp_path):

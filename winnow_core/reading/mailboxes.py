@@ -7,7 +7,7 @@ empty or not mail is passed over with a warning.
 import codecs
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from itertools import chain
@@ -31,8 +31,14 @@ _BINARY = re.compile(rb"[\0-\x08]")
 _APPLE_LENGTH = re.compile(rb"(\d{1,9}) *\n(?=[!-9;-~]+:)")
 # What mail stores and file managers keep beside the mail.
 _BOOKKEEPING = re.compile(
-    r"\..*|dovecot[-.].*|courier.*|subscriptions|maildirfolder|maildirsize|cyrus\..*|table_of_contents"
-    r"|desktop\.ini|Thumbs\.db|.*\.(?:msf|dat|plist|lock|cmeta|ibex\.index.*)"
+    r"\..*|(?:dovecot[-.]|courier|cyrus\.)(?!.*\.(?:eml|mbox)).*|subscriptions|maildirfolder|maildirsize"
+    r"|table_of_contents|desktop\.ini|Thumbs\.db|.*\.(?:msf|dat|plist|lock|cmeta|ibex\.index.*)"
+)
+# The folders of a mailbox that hold no good mail, as Maildir++, Thunderbird and Apple Mail name them.
+_NOT_HAM = re.compile(
+    r"\.?(?:inbox\.)?(?:junk(?:[ -](?:e-?)?mail)?|spam|trash|deleted (?:items|messages)|misfiled)"
+    r"(?:\.mbox|\.sbd)?(?:\.gz)?|\.(?:inbox\.)?(?:junk|spam|trash)\..*",
+    re.IGNORECASE,
 )
 
 
@@ -45,7 +51,8 @@ class _NoMailError(InputError):
     pass
 
 
-def read(path: str | os.PathLike[str]) -> Iterator[Mail]:
+def read(path: str | os.PathLike[str], *, ham: bool = False, without: Sequence[Path] = ()) -> Iterator[Mail]:
+    """Leaves out what a folder holds of the paths in `without`, and for `ham` its Junk and Trash."""
     path = Path(path)
     with _naming(path):
         if not path.is_dir():
@@ -53,7 +60,8 @@ def read(path: str | os.PathLike[str]) -> Iterator[Mail]:
                 yield from read_stream(file, _name(path))
             return
         found = False
-        for mail in _read_folder(path, set()):
+        seen = {os.path.realpath(each) for each in without} - {os.path.realpath(path)}
+        for mail in _read_folder(path, seen, ham):
             found = True
             yield mail
     if not found:
@@ -100,6 +108,8 @@ def read_index(path: str | os.PathLike[str]) -> Iterator[tuple[Label, Mail]]:
         file = path.parent / relative
         with _naming(f"{path}, line {number}: {file}"), file.open("rb") as opened:
             mail = Mail(_name(file), _whole(b"", _chunks(opened)))
+        if not mail.raw:
+            _warn(f"{path}, line {number}: {file} is empty")
         yield label, mail
 
 
@@ -116,17 +126,22 @@ def arrival(message: Message) -> float | None:
     return None
 
 
-def _read_folder(folder: Path, seen: set[Path], *, single: bool = False) -> Iterator[Mail]:
-    if folder.resolve() in seen:
+def _read_folder(folder: Path, seen: set[str], ham: bool, *, single: bool = False) -> Iterator[Mail]:
+    if (real := os.path.realpath(folder)) in seen:
         return
-    seen.add(folder.resolve())
+    seen.add(real)
     with _naming(folder), os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: (len(entry.name) * entry.name.isdigit(), entry.name))
     maildir = any(entry.name in ("cur", "new") and entry.is_dir() for entry in entries)
     for entry in entries:
-        if entry.is_dir():
+        if f"{real}/{entry.name}" in seen:
+            continue
+        if ham and _NOT_HAM.fullmatch(entry.name):
+            _warn(f"Skipped: {entry.path} is not taken for ham unless it is named itself")
+        elif entry.is_dir():
             if entry.name not in (".git", ".imap", ".notmuch") and not (maildir and entry.name == "tmp"):
-                yield from _read_folder(Path(entry), seen, single=maildir and entry.name in ("cur", "new"))
+                holds_messages = maildir and entry.name in ("cur", "new")
+                yield from _read_folder(Path(entry), seen, ham, single=holds_messages)
         elif entry.is_file() and not _BOOKKEEPING.fullmatch(entry.name):
             yield from _read_member(Path(entry), single)
 
@@ -137,9 +152,13 @@ def _read_member(path: Path, single: bool) -> Iterator[Mail]:
             with path.open("rb") as file:
                 yield from read_stream(file, _name(path), single=single)
         except (_NoMailError, FileNotFoundError) as error:  # a live Maildir renames its files
-            import logging
+            _warn(f"Skipped: {error}")
 
-            logging.getLogger(__name__).warning("Skipped: %r", str(error))
+
+def _warn(text: str) -> None:
+    import logging
+
+    logging.getLogger(__name__).warning("%s", repr(text)[1:-1])  # a file's name may hold anything
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

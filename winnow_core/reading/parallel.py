@@ -35,6 +35,9 @@ def in_order(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def _in_workers(function: Callable[[T], R], items: Iterator[T], cores: int) -> Iterator[R]:
     import multiprocessing
 
+    if multiprocessing.current_process().daemon:  # such as a pool's worker, which may have no children
+        yield from map(function, items)
+        return
     context = multiprocessing.get_context("fork")
     workers = []
     pipes: list[Connection] = []
@@ -69,6 +72,7 @@ def _in_workers(function: Callable[[T], R], items: Iterator[T], cores: int) -> I
         for pipe in pipes:
             pipe.close()
         for worker in workers:
+            worker.kill()  # it may never see its pipe close, if another thread has forked meanwhile
             worker.join()
 
 

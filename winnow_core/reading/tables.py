@@ -4,9 +4,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
-from string import punctuation
 from unicodedata import normalize
 
 import webencodings
@@ -18,6 +18,7 @@ from winnow_core.lesson import Label
 LABELS: dict[str, Label] = {"ham": "ham", "spam": "spam"}
 _NUMBERED: dict[str, Label] = {"0": "ham", "1": "spam", "false": "ham", "true": "spam"}
 _TEXT_TITLES = {"text", "message", "sms", "body", "content"}
+_LABEL_TITLES = {"label", "class", "category", "target", "spam", "is_spam"}
 _SAMPLE_ROWS = 200
 
 Row = tuple[int, list[str]]  # line number and cells
@@ -57,9 +58,12 @@ def read_texts(path: str | os.PathLike[str]) -> list[tuple[Label, str]]:
         raise InputError(
             f"{path}: no row has a label (spam or ham) and a text, split by a tab, comma or semicolon"
         )
-    # A row with a mistyped label must not pass for the titles.
-    first = next((at for at, (_, cells) in enumerate(rows[:first]) if _is_data(cells, column)), first)
+    first = _first_data(rows[:first], column)
     titles = _titles(rows[:first], column)
+    if labels is _NUMBERED and "ham" in "".join(titles[column : column + 1]):
+        raise InputError(
+            f"{path}: 1 and true mean spam, but the title is {titles[column]!r}; write spam or ham"
+        )
     text_column = _text_column(titles, rows[first:], column)
     # Only in a table of label and text can further cells be the rest of a text with unquoted delimiters.
     open_ended = (column, text_column) == (0, 1) and len(titles) <= 2 and _narrowest(rows[first:]) <= 2
@@ -68,17 +72,22 @@ def read_texts(path: str | os.PathLike[str]) -> list[tuple[Label, str]]:
         if (word := _word(cells, column)) in labels:
             text = delimiter.join(cells[1:]) if open_ended else "".join(cells[text_column : text_column + 1])
             texts.append((labels[word], text.strip()))
-        elif [cell.strip().lower() for cell in cells] != titles and not cells[0].startswith("#"):
+        elif [cell.strip().lower() for cell in cells] != titles and not _is_comment(cells):
             raise InputError(f"{path}, line {number}: the label is {word[:40]!r}, not spam or ham")
+    _name_unread(path, rows[:first])
     return texts
 
 
-def _layout(content: str, delimiter: str, labels: dict[str, Label]) -> tuple[int, str, int, dict[str, Label]]:
-    """How many of the first rows have a label when read this way, and in which column."""
+def _layout(
+    content: str, delimiter: str, labels: dict[str, Label]
+) -> tuple[float, str, int, dict[str, Label]]:
+    """How well the first rows show a label when read this way, and in which column."""
     rows = [cells for _, cells in islice(_rows(content, delimiter), _SAMPLE_ROWS) if len(cells) > 1]
     counts = Counter(at for cells in rows for at in range(len(cells)) if _word(cells, at) in labels)
-    column, count = counts.most_common(1)[0] if counts else (0, 0)
-    return count, delimiter, column, labels
+    # Other columns may hold 0 and 1 too. A fitting title beats them, and so do words, though some be wrong.
+    titled = {at for cells in rows[:5] for at in counts if _word(cells, at) in _LABEL_TITLES}
+    column = max(counts, key=lambda at: counts[at] * (1.5 if at in titled else 1), default=0)
+    return counts[column] * (1.6 if labels is LABELS else 1), delimiter, column, labels
 
 
 def _rows(content: str, delimiter: str) -> Iterator[Row]:
@@ -88,7 +97,10 @@ def _rows(content: str, delimiter: str) -> Iterator[Row]:
     is closed properly and swallows no labelled row.
     """
     mark = re.escape(delimiter)
-    cell = rf' *"(?:[^"\n]++|""|\n(?!(?i:ham|spam){mark}))*+" *(?![^\n{mark}])|[^\n{mark}]*+'
+    # A text may well have a line that starts with "1,", but hardly any label between tabs.
+    label = "(?i:{})".format("|".join(LABELS | _NUMBERED if delimiter == "\t" else LABELS))
+    inside = rf'[^"\n\t]++|""|\n(?!{label}{mark})|\t(?!{label}[\t\n])'
+    cell = rf' *"(?:{inside})*+" *(?![^\n{mark}])|[^\n{mark}]*+'
     cells = re.compile(rf"({cell})({mark}|\n|\Z)")
     row: list[str] = []
     line = start = 1
@@ -109,13 +121,37 @@ def _word(cells: list[str], column: int) -> str:
     return normalize("NFKC", cells[column]).strip().lower() if column < len(cells) else ""
 
 
-def _is_data(cells: list[str], column: int) -> bool:
-    """A label among stray signs, or any one word for a label beside a sentence."""
-    sentences = [words for cell in cells if len(words := cell.lower().split()) > 2]
-    word = _word(cells, column)
-    if len(cells) > 1 and word.strip(punctuation) in LABELS:
-        return True
-    return word.isalpha() and any(map(_TEXT_TITLES.isdisjoint, sentences))
+def _first_data(above: list[Row], column: int) -> int:
+    """Where the data starts, given the rows above the first label: a mistyped one is no title."""
+    for at, (_, cells) in enumerate(above):
+        if _names_columns(cells):
+            return at + 1
+    for at, (_, cells) in enumerate(above):
+        word = _word(cells, column)
+        sentences = [words for cell in cells if len(words := cell.lower().split()) > 2]
+        mistyped = len(cells) > 1 and word not in LABELS and get_close_matches(word, LABELS, cutoff=0.65)
+        if mistyped or (word.isalpha() and any(map(_TEXT_TITLES.isdisjoint, sentences))):
+            return at
+    return len(above)
+
+
+def _names_columns(cells: list[str]) -> bool:
+    return len(cells) > 1 and any(cell.strip().lower() in _TEXT_TITLES for cell in cells)
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's #N/A or #REF! beside a text is none."""
+    return cells[0].startswith("# ") or (len(cells) == 1 and cells[0].startswith("#"))
+
+
+def _name_unread(path: object, above: list[Row]) -> None:
+    """Titles in words that we do not know cannot be told from a row whose label is missing."""
+    import logging
+
+    for number, cells in above:
+        if len(cells) > 1 and not _is_comment(cells) and not _names_columns(cells):
+            shown = ", ".join(cells)[:60]
+            logging.getLogger(__name__).warning("%s, line %d is taken for titles: %r", path, number, shown)
 
 
 def _titles(above: list[Row], column: int) -> list[str]:

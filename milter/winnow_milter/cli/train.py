@@ -19,7 +19,9 @@ Paths = tuple[Path, ...]
 
 @click.command()
 @click.option("--spam", multiple=True, type=_PATH, help="A message, mbox, Maildir or folder of spam.")
-@click.option("--ham", multiple=True, type=_PATH, help="The same, of good mail.")
+@click.option(
+    "--ham", multiple=True, type=_PATH, help="The same, of good mail. Junk and Trash in it are left out."
+)
 @click.option(
     "--index", multiple=True, type=_PATH, metavar="FILE", help="Lines of 'spam PATH' or 'ham PATH'."
 )
@@ -55,8 +57,8 @@ def train(
         for path in index:
             yield from ((label, mail.raw) for label, mail in mailboxes.read_index(path))
         # Ham comes last, so that a message in both is taken for good mail.
-        yield from _labelled("spam", spam)
-        yield from _labelled("ham", ham)
+        yield from _labelled("spam", spam, ham)
+        yield from _labelled("ham", ham, spam)
         if imap:
             from winnow_milter.watcher import existing
 
@@ -82,8 +84,10 @@ def train(
         click.echo(f"Nothing is flagged until some {' and '.join(missing)} has been learned too.", err=True)
 
 
-def _labelled(label: Label, paths: Paths) -> Iterator[tuple[Label, bytes]]:
+def _labelled(label: Label, paths: Paths, others: Paths) -> Iterator[tuple[Label, bytes]]:
     for path in paths:
-        piped = str(path) == "-"
-        for mail in mailboxes.read_stream(sys.stdin.buffer, "stdin") if piped else mailboxes.read(path):
-            yield label, mail.raw
+        if str(path) == "-":
+            mails = mailboxes.read_stream(sys.stdin.buffer, "stdin")
+        else:
+            mails = mailboxes.read(path, ham=label == "ham", without=others)
+        yield from ((label, mail.raw) for mail in mails)
