@@ -19,7 +19,7 @@ class Site:
     """The command line wins over the settings file, and that over the defaults."""
 
     def __init__(self, config: Path | None = None, state: Path | None = None) -> None:
-        self.config = config or (SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None)
+        self.config = config or _system_config()
         self._state = state
 
     def reloaded(self) -> "Site":
@@ -55,3 +55,10 @@ class Site:
             daemon=daemon,
             progress=progress,
         )
+
+
+def _system_config() -> Path | None:
+    try:
+        return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None
+    except PermissionError:  # to go on with the defaults would be wrong, and reading it says why
+        return SYSTEM_CONFIG

@@ -4,9 +4,12 @@ import gzip
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from msgspec.structs import replace
@@ -20,6 +23,7 @@ from winnow_core.message import Message
 from winnow_core.stamp import Stamp
 from winnow_core.store.erasing import SIZE_SLACK
 from winnow_core.store.keep import Keep
+from winnow_milter import site
 
 
 def days_later(monkeypatch, days):
@@ -241,3 +245,27 @@ def test_the_commands_list_undo_back_up_and_restore(cli, local, tmp_path):
 def test_undo_does_not_guess(cli, local, words):
     cli("undo", *words, status=2)
     assert len(standing(local)) == len(MAIL)
+
+
+def test_an_age_beyond_the_calendar_means_all_and_milliseconds_are_not_minutes(cli, local):
+    assert "is not a time" in cli("undo", "--since", "5ms", status=2)
+    assert cli("undo", "--since", "999999999w", "--json") == [{"lessons": len(MAIL)}]
+
+
+def test_lessons_are_listed_in_any_locale(local):
+    local.learn("恭喜您中奖", "spam")
+    words = [sys.executable, "-m", "winnow_milter", "--config", os.devnull, "--state", local.state, "lessons"]
+    assert "恭喜您中奖".encode() in subprocess.check_output(
+        words, env=os.environ | {"PYTHONIOENCODING": "latin-1"}
+    )
+
+
+def test_a_backup_that_cannot_be_reached_is_named(cli, local):
+    for command in "backup", "restore":
+        assert "name too long" in cli(command, "x" * 300, status=1)
+
+
+def test_settings_in_a_closed_folder_are_not_taken_for_absent(monkeypatch):
+    closed = Mock(exists=Mock(side_effect=PermissionError))
+    monkeypatch.setattr(site, "SYSTEM_CONFIG", closed)
+    assert site.Site().config is closed

@@ -39,8 +39,11 @@ def write(journal: Database, path: Path, progress: Progress) -> int:
 
 def verify(path: Path) -> None:
     """Reads all of a backup, and raises InputError unless it is sound."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+    refuse_pipe(path)
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     try:
         with closing(Database(SQLite(path, "read"))) as backup:
             if not backup.has_tables():
@@ -69,6 +72,12 @@ def set_aside(journal: Database) -> None:
         for suffix in "-wal", "-shm":
             Path(f"{path}{suffix}").unlink(missing_ok=True)
         path.replace(f"{path}.damaged")
+
+
+def refuse_pipe(path: Path) -> None:
+    with files.using(path):
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file; a backup is a database, and cannot be piped")
 
 
 def _verify_file(connection: Connection, path: Path) -> None:

@@ -100,8 +100,7 @@ class Writer:
 
     def backup(self, path: Path) -> int:
         state = self.replica.state
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a regular file; a backup is a database, and cannot be piped")
+        backup.refuse_pipe(path)
         if path.resolve() in [state.resolve() / name for name in _OURS]:
             raise InputError(f"{path} is a name that the filter uses; choose another")
         with files.using(state):

@@ -21,10 +21,10 @@ _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 
 
 def _moment(text: str) -> float:
     """Seconds since 1970, for a local date and time or for an age."""
-    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+?)s?(?: ago)?", text.strip().lower()):
+    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+)(?: ago)?", text.strip().lower()):
         for unit, seconds in _UNITS.items():
-            if unit.startswith(age[2]):
-                return time.time() - float(age[1]) * seconds
+            if unit.startswith(age[2]) or age[2] == f"{unit[:3]}s":
+                return max(time.time() - float(age[1]) * seconds, 0)
     if re.fullmatch(r"@?\d{10}(?:\.\d+)?", text):
         return float(text.lstrip("@"))
     try:
@@ -66,7 +66,7 @@ def lessons(
             if as_json:
                 echo_json(_facts(record))
             else:
-                sys.stdout.write(f"{_line(record)}\n")
+                click.echo(_line(record).encode())  # whatever the locale
     if not count and not as_json:
         click.echo("No lessons.", err=True)
     if brief and count == limit:
