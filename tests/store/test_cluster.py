@@ -92,6 +92,17 @@ def test_errors_name_the_journal_but_not_its_password(open_filter, tmp_path):
         open_filter(journal="mysql://localhost/db").check(HAM)
 
 
+def test_forget_reaches_mail_that_the_milter_has_yet_to_record(winnow, local):
+    activity = Activity(winnow.state)
+    with winnow.serve() as milter:
+        for number in range(25):
+            ask(milter, mail.ham(number), [f"user{number}@example.org"])
+            local.forget(f"user{number}")
+        ask(milter, mail.ham(), ["stays@example.org"])
+        wait_for(lambda: activity.summary().verdicts.total() == 26, "the record to be written")
+        wait_for(lambda: activity.users() == {"stays", "stays@example.org"}, "the others to be erased")
+
+
 def test_three_milters_follow_every_change_and_outlast_the_database(tmp_path, open_filter):
     with ExitStack() as stack:
         server = stack.enter_context(PostgreSQL())

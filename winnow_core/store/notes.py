@@ -1,5 +1,6 @@
 """Small durable values that the watcher keeps for each user, such as how far it has read a folder."""
 
+import time
 from collections.abc import Iterable, Mapping
 
 import xxhash
@@ -10,6 +11,7 @@ from winnow_core.store.records import user_name
 from winnow_core.store.schema import notes
 
 _FORGOTTEN = "forgotten:"
+_SETTLE_SECONDS = 3
 _OF_USER = select(notes.c.key, notes.c.value).where(notes.c.user == bindparam("user"))
 
 
@@ -28,10 +30,16 @@ class Notes:
             return {row.user: row.value for row in found}
 
     def last_forget(self) -> float:
-        """When a user was last forgotten, or 0. Each machine then has its own records to clean."""
+        """When a user was last forgotten, or 0. Each machine then has its own records to clean.
+
+        The last few seconds do not count yet, as the records of that time may still be on their way to disk.
+        """
+        settled = time.time() - _SETTLE_SECONDS
         marks = select(notes.c.value).where(notes.c.user == "", notes.c.key.startswith(_FORGOTTEN))
         with self._database.reading() as connection:
-            return max(map(float, connection.scalars(marks)), default=0.0)
+            return max(
+                (when for when in map(float, connection.scalars(marks)) if when < settled), default=0.0
+            )
 
     def forgotten(self, users: Iterable[str], since: float) -> set[str]:
         """Those of these users who were forgotten after a time."""
