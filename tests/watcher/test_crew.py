@@ -3,6 +3,9 @@
 import time
 from contextlib import contextmanager
 
+import pytest
+from imapclient import IMAPClient
+
 from tests.servers.dovecot import PASSWORD
 from tests.servers.process import wait_for
 from tests.watcher.person import imap_settings, missed
@@ -14,7 +17,7 @@ LOGIN_PAUSE = 0.3
 
 @contextmanager
 def watching(person, **options):
-    settings = imap_settings(person.account, poll_seconds=0.05, **options)
+    settings = imap_settings(person.account, **{"poll_seconds": 0.05} | options)
     crew = Crew(person.filter, settings, once=False)
     crew.enlist(mailboxes(settings.accounts[0]))
     crew.act(True)
@@ -65,3 +68,19 @@ def test_a_wrong_password_is_reported_and_may_be_mended_without_a_restart(
         wait_for(lambda: not crew.troubles, "the all-clear")
     assert proxy.count(b"AUTHENTICATE") <= 1 + (time.monotonic() - began) / LOGIN_PAUSE
     assert "was refused" in caplog.text and "mistyped" not in caplog.text
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_drag_in_the_moment_before_idle_begins_wakes_it(alice, monkeypatch, tls):
+    if tls:
+        alice.account = alice.dovecot.account(alice.name) | {"ca_file": str(alice.dovecot.certificate)}
+    idle, waiting = IMAPClient.idle, [missed()]
+
+    def late(client):
+        if waiting:
+            other.append("Misfiled", waiting.pop())
+        idle(client)
+
+    monkeypatch.setattr(IMAPClient, "idle", late)
+    with alice.dovecot.login(alice.name) as other, watching(alice, poll_seconds=3600):
+        assert filed(alice) == ["spam"]

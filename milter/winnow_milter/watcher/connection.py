@@ -5,6 +5,7 @@ is sent for read-only folders alone. Every failure is a WinnowError.
 """
 
 import select
+import ssl
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
@@ -134,8 +135,19 @@ class Connection:
             with translated("wait for mail"):
                 poller.register(self._client.socket(), select.POLLIN)
                 self._client.idle()
-                poller.poll(seconds * 1000)
+                if not self._has_news():
+                    poller.poll(seconds * 1000)
                 self._client.idle_done()
+
+    def _has_news(self) -> bool:
+        """What came in one packet with the start of IDLE is in imaplib's buffer, unseen by poll."""
+        self._client.socket().setblocking(False)
+        try:
+            return bool(self._client._imap.file.peek(1))
+        except ssl.SSLWantReadError:
+            return False
+        finally:
+            self._client.socket().settimeout(self._settings.timeout_seconds)
 
     def _leave(self) -> None:
         if self._open:
