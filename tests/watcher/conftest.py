@@ -1,10 +1,13 @@
 import itertools
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from tests.servers.dovecot import Dovecot
 from tests.servers.dovecot_proxy import Proxy
+from tests.servers.winnow import Winnow
 from tests.watcher.person import Person
 from winnow_core import Filter
 
@@ -20,6 +23,13 @@ _unused = itertools.cycle(NAMES)
 def shared_dovecot():
     with Dovecot(NAMES) as server:
         yield server
+
+
+@pytest.fixture
+def winnow(shared_dovecot):
+    """Its state lies beside the mail, in memory if there is room: a model for each test is slow on a disk."""
+    with TemporaryDirectory(dir=(shared_dovecot.folder / "home").resolve()) as folder:
+        yield Winnow(Path(folder))
 
 
 @pytest.fixture
