@@ -80,6 +80,14 @@ def test_folders_are_replayed_by_date(winnow, tmp_path):
     assert rows(tmp_path / "folders.tsv") == rows(tmp_path / "index.tsv")
 
 
+def test_a_spam_folder_inside_the_ham_folder_is_not_read_as_ham(winnow, tmp_path):
+    (tmp_path / "mail").mkdir()
+    mail.write_mbox(tmp_path / "mail/Inbox", map(mail.ham, range(5)))
+    junk = mail.write_mbox(tmp_path / "mail/Rubbish", map(mail.spam, range(3)))
+    winnow("eval", "--spam", junk, "--ham", tmp_path / "mail", "--scores", tmp_path / "scores.tsv")
+    assert len(rows(tmp_path / "scores.tsv")) == 8
+
+
 def test_mail_without_dates_is_mixed_evenly(winnow, tmp_path):
     for kind in "spam", "ham":
         mail.write_mbox(tmp_path / kind, [f"Subject: {kind} {at}\n\nText\n".encode() for at in range(4)])

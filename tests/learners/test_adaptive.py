@@ -95,6 +95,13 @@ def test_a_users_taste_outlasts_many_others_lessons():
     assert classifier.judge(newsletter(30), ["newcomer"]).is_spam
 
 
+def test_the_only_users_corrections_hold_for_all_mail_however_surprising():
+    classifier = trained()
+    for label, message in FUTURE[:20]:
+        teach(classifier, message, opposite(label), "correction", "alice")
+        assert classifier.judge(message).is_spam == (label == "ham")
+
+
 def test_one_users_slip_gets_no_mail_refused():
     classifier = trained(thresholds=Thresholds(reject=15))
     teach(classifier, FUTURE[0][1], "spam", "correction", "alice")

@@ -8,7 +8,7 @@ import msgspec
 
 from winnow_core.errors import InputError
 from winnow_core.evaluation.samples import evenly, mixed
-from winnow_core.lesson import Label, Lesson
+from winnow_core.lesson import Label, Lesson, opposite
 from winnow_core.message import Message
 from winnow_core.reading import mailboxes
 from winnow_core.reading.mime import parse
@@ -45,7 +45,12 @@ def by_date(
 ) -> Corpus:
     """In the order of arrival. Messages with no date, or with the same one, are mixed in evenly."""
     paths: dict[Label, Sequence[Path]] = {"ham": ham, "spam": spam}
-    mails = ((label, mail) for label in paths for path in paths[label] for mail in mailboxes.read(path))
+    mails = (
+        (label, mail)
+        for label in paths
+        for path in paths[label]
+        for mail in mailboxes.read(path, ham=label == "ham", without=paths[opposite(label)])
+    )
     held = mixed(list(watch(in_order(_hold, mails))))
     dated = sorted((each for each in held if each.arrival is not None), key=lambda each: each.arrival or 0)
     ordered = evenly(dated, mixed([each for each in held if each.arrival is None]))

@@ -16,6 +16,7 @@ SITE_RATE, USER_RATE = 0.01, 0.06
 SURENESS = 4.5  # the log odds that one unit of score stands for
 GOOD_FAITH = 0.15  # in a user with no recent contradiction, so that a few such users can overturn the model
 UNRELIABLE_RATE = 0.25  # a user who contradicts the model more often teaches only their own taste
+PERVERSE = 35  # recent contradictions; past this, even the only user's taste is theirs alone
 
 LAYOUT: Layout = {
     "records": ("f4", 2 * PLACES),  # of each teacher: lessons, and those that contradicted the model
@@ -34,9 +35,9 @@ class Teachers:
         self._only = arrays["only_user"].data
 
     def only_user(self) -> int:
-        """While one reliable user alone has taught, their number: their taste is the site's."""
+        """While one user alone has taught, their number: their taste is the site's."""
         only: int = self._only[0]
-        return only if only > SITE and self._rate(only) < UNRELIABLE_RATE else SITE
+        return only if only > SITE and self._records[_place(only) + 1] < PERVERSE else SITE
 
     def belief(self, teacher: int, agreement: float) -> float:
         """The chance that a label is right, by Bayes' rule, given the score on that label's side."""

@@ -1,6 +1,5 @@
 """The path of a message and of a lesson, link by link. A fault in one link hides none in the others."""
 
-import time
 from collections.abc import Iterator
 
 from winnow_core.errors import WinnowError
@@ -17,7 +16,6 @@ from winnow_milter.settings.milter import Address, parse_address
 from winnow_milter.site import Site
 from winnow_milter.watcher.probe import probe
 
-_SILENT_SECONDS = 120
 _NO_MAIL_SERVER = warning(
     "there is neither Postfix nor Sendmail here",
     "Install one and run `sudo winnow setup`. If it is on another machine, check its milters there.",
@@ -79,7 +77,7 @@ def _watcher(site: Site) -> Iterator[Finding]:
     with site.filter(daemon=True) as spam_filter:
         state = health.read(spam_filter.journal)
     see_log = "`sudo journalctl -u winnow-watch` has its log."
-    if not state or time.time() - state.at > _SILENT_SECONDS:
+    if not state or not state.is_running:
         yield fault("the watcher is not running", f"Run `sudo systemctl restart winnow-watch`. {see_log}")
     elif state.troubles:
         name, trouble = next(iter(state.troubles.items()))

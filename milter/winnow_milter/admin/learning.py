@@ -8,7 +8,7 @@ from winnow_milter.admin.findings import Finding, fault, fine, warning
 from winnow_milter.site import Site
 
 # By messages learned of each kind: per cent of ham flagged and of spam missed, from benchmarks/first_day.py.
-OUTLOOK = {20: (3.4, 50), 100: (0.7, 28), 500: (0.4, 11)}
+OUTLOOK = {20: (1.5, 54), 100: (0.5, 29), 500: (0.4, 11)}
 ENOUGH = 100
 
 _TEACH = "Run `sudo winnow train --imap`, or `sudo winnow train --spam PATH --ham PATH`."
