@@ -135,22 +135,23 @@ class Walk:
     def _read_body(self, data: bytes, at: int, stop: int) -> int:
         end, delimiter = at, None
         while self._multiparts.levels and not delimiter:
-            found = _DASHED_LINE.search(data, end)
+            dash = data.find(b"-", end + 1)  # base64 has none, and one byte is found several times faster
+            found = _DASHED_LINE.search(data, dash - 1) if dash > 0 else None
             if not found or (end := found.start() + 1) > stop:
                 break
             delimiter = self._multiparts.delimiter(data[end + 2 : end + limits.BOUNDARY_BYTES + 5])
             self._tally.dashed_lines += 1
             if self._tally.dashed_lines > limits.DASHED_LINES:
-                self._feed_body(data[at + 1 : end])
+                self._feed_body(data, at + 1, end)
                 self._flatten("limit:dashes")
                 return end - 1
         if not delimiter:
-            self._feed_body(data[at + 1 : stop + 1])
+            self._feed_body(data, at + 1, stop + 1)
             return stop
         level, closes = delimiter
         if self._multiparts.in_preamble(level) and not closes:
             self._body = None
-        self._feed_body(data[at + 1 : end])
+        self._feed_body(data, at + 1, end)
         self._end_body()
         self._multiparts.delimit(level, closes, self._tally.notes)
         if not closes:
@@ -158,9 +159,9 @@ class Walk:
         line_end = data.find(b"\n", end, end + _LOOKAHEAD // 2)
         return line_end if line_end > 0 else end
 
-    def _feed_body(self, piece: bytes) -> None:
+    def _feed_body(self, data: bytes, start: int, end: int) -> None:
         if self._body:
-            self._body.feed(piece)
+            self._body.feed(data[start:end])
 
     def _end_body(self) -> None:
         if self._body and self._named:
