@@ -90,7 +90,7 @@ class SQLite(Backend):
         mode = "ro&immutable=1" if self._frozen else "ro" if self._mode == "read" else "rw"
         uri = f"{self.path.absolute().as_uri()}?mode={mode}"
         connection = sqlite3.connect(
-            uri, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         # Pages of the usual size would hold only one or two lessons each, and stay a quarter empty.
         for pragma in (
