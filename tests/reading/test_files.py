@@ -147,8 +147,8 @@ def test_a_folder_is_read_in_order_once_and_what_is_no_mail_is_named(saved, tmp_
     [
         (b"", "is empty"),
         (b"\xef\xbb\xbf\r\n", "is empty"),
-        (gzip.compress(b""), "is empty"),
-        (gzip.compress(MBOXO)[:-20], "cannot be unpacked"),
+        (gzip.compress(b"", mtime=0), "is empty"),
+        (gzip.compress(MBOXO, mtime=0)[:-20], "cannot be unpacked"),
         (b"\x1f\x8b broken", "cannot be unpacked"),
         (b"PK\3\4\0\0", "is not mail"),
         (b"\xd0\xcf\x11\xe0\0\0", "is not mail"),
