@@ -73,8 +73,7 @@ class Classifier:
         score = min(self._score(message, features, user) for user in people)
         verdict, reason = self.thresholds.verdict(score), ""
         if len(set(users)) > 1 and people != {""}:
-            shared = self._score(message, features, "")
-            score = shared if self.thresholds.verdict(shared) == verdict else self.typical(verdict)
+            score = self.discreet(self._score(message, features, ""), verdict)
         if not all(self._taught):
             reason = "nothing is flagged until both ham and spam have been learned"
         tokens = self.learner.strongest(features, evidence, verdict != "ham") if evidence else ()
@@ -85,9 +84,7 @@ class Classifier:
         features = self.learner.extract(message)
         parts = self.learner.explain(features, user if self.knows(user) else "") + _list_evidence(message)
         judgement = self.judge(message, [user], features=features)
-        if abs(rest := judgement.score - sum(part.points for part in parts)) > 1e-3:
-            parts.append(Evidence("rule", judgement.reason or "a DNS listing never rejects", rest))
-        return sorted(parts, key=lambda part: -abs(part.points))
+        return judgement.accounted_for(parts, "a DNS listing never rejects")
 
     def _score(self, message: Message, features: Any, user: str) -> float:
         learned = self.learner.score(features, user)
@@ -97,6 +94,10 @@ class Classifier:
             score = min(score, _below(reject))
         ham, spam = self._taught
         return score if ham and spam else min(score, _below(self.thresholds.spam) if spam else 0.0)
+
+    def discreet(self, shared: float, verdict: str) -> float:
+        """A score for this verdict that shows nobody's own: the shared one, if it fits."""
+        return shared if self.thresholds.verdict(shared) == verdict else self.typical(verdict)
 
     def typical(self, verdict: str) -> float:
         """A score for this verdict that tells nothing else."""

@@ -83,10 +83,7 @@ class Filter:
         """Every part of the score, strongest first. The points add up to it."""
         message = _read(message)
         parts = self.classifier.explain(message, user.lower())
-        judgement = self.check(message, [user])
-        if abs(rest := judgement.score - sum(part.points for part in parts)) > 2e-3:
-            parts.append(Evidence("rule", judgement.reason, rest))
-        return sorted(parts, key=lambda part: -abs(part.points))
+        return self.check(message, [user]).accounted_for(parts)
 
     def wants_authentication(self, message: Readable, users: Sequence[str] = ()) -> bool:
         """Whether an allow list would pass this message if its sender proved to be real."""

@@ -75,7 +75,4 @@ class Scorer:
 
     def _discreet(self, message: Message, verdict: Verdict) -> Judgement:
         """This verdict, with a score that does not tell whose list or lessons led to it."""
-        shared = self._classifier.judge(message)
-        return Judgement(
-            verdict, shared.score if shared.verdict == verdict else self._classifier.typical(verdict)
-        )
+        return Judgement(verdict, self._classifier.discreet(self._classifier.judge(message).score, verdict))

@@ -39,3 +39,9 @@ class Judgement(msgspec.Struct, frozen=True):
     @property
     def is_spam(self) -> bool:
         return self.verdict in ("spam", "reject")
+
+    def accounted_for(self, parts: list[Evidence], rule: str = "") -> list[Evidence]:
+        """The parts, strongest first, with one for the rest of the score, named by the reason or `rule`."""
+        rest = self.score - sum(part.points for part in parts)
+        added = [Evidence("rule", self.reason or rule, rest)] if abs(rest) > 1e-3 else []
+        return sorted(parts + added, key=lambda part: -abs(part.points))
